@@ -20,8 +20,9 @@ import hogzoo
 from benchmarks.graphs import load
 from benchmarks.timing import OURS, race, report
 from hogzoo.core import Relation
+from hogzoo.runs.request import Request
+from hogzoo.runs.runner import Runner
 from hogzoo.training import Preparer, Trainer
-from hogzoo.workflows.job import Job
 
 GRAPHS = "cora,pubmed,film,minesweeper,tolokers"
 FASTER = "the faster"
@@ -133,8 +134,10 @@ def _fastest(epochs: list[Callable[[], float]]) -> Callable[[], float]:
 
 def _time(model: str, name: str, settings: dict[str, str]) -> dict[str, float]:
     data = load(name)
-    job = Job(model, Preparer(data), settings, device="cpu", batch_size=0, presets=False)
-    trainer = job.trainer()
+    runner = Runner(
+        Request.of(model, settings | {"device": "cpu", "batch_size": 0}), Preparer(data)
+    )
+    trainer = runner.trainer()
     sides = {OURS: trainer.epoch}
     for peer, forms in PEERS.items():
         each = forms(model, trainer.problem.relations["edges"])

@@ -12,8 +12,9 @@ import hogzoo
 from benchmarks.graphs import PAPER, load
 from benchmarks.plain_hog_gcn import InDGL, InPyG, PlainHOGGCN
 from benchmarks.timing import OURS, race, report
+from hogzoo.runs.request import Request
+from hogzoo.runs.runner import Runner
 from hogzoo.training import Preparer, Trainer
-from hogzoo.workflows.job import Job
 
 
 def _plain_epoch(trainer: Trainer, data: hogzoo.Dataset, hop: Any) -> Callable[[], float]:
@@ -41,8 +42,10 @@ def _plain_epoch(trainer: Trainer, data: hogzoo.Dataset, hop: Any) -> Callable[[
 
 def _time(name: str, peers: list[str], settings: dict[str, str]) -> dict[str, float]:
     data = load(name)
-    job = Job("hog-gcn", Preparer(data), settings, device="cpu", batch_size=0, presets=False)
-    trainer = job.trainer()
+    runner = Runner(
+        Request.of("hog-gcn", settings | {"device": "cpu", "batch_size": 0}), Preparer(data)
+    )
+    trainer = runner.trainer()
     pairs = trainer.problem.relations["pairs"]
     sides = {OURS: trainer.epoch}
     if "DGL" in peers:

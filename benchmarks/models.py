@@ -6,12 +6,13 @@ from tabulate import tabulate
 from benchmarks.graphs import load
 from benchmarks.timing import machine, race
 from hogzoo.models import MODELS
+from hogzoo.runs.request import Request
+from hogzoo.runs.runner import Runner
 from hogzoo.training import Preparer
-from hogzoo.workflows.job import Job
 
 
 def _milliseconds(model: str, preparer: Preparer) -> float:
-    trainer = Job(model, preparer, {}, batch_size=0, presets=False).trainer()
+    trainer = Runner(Request.of(model, {"batch_size": 0}), preparer).trainer()
     return race({model: trainer.epoch}, seconds=0.2, rounds=2)[model]
 
 

@@ -15,8 +15,9 @@ import hogzoo
 from benchmarks.graphs import load
 from benchmarks.plain_hog_gcn import InDGL, PlainHOGGCN
 from benchmarks.timing import OURS, race, report
+from hogzoo.runs.request import Request
+from hogzoo.runs.runner import Runner
 from hogzoo.training import Preparer, Trainer
-from hogzoo.workflows.job import Job
 
 Loss = Callable[[Tensor, Tensor, list[dgl.DGLGraph]], Tensor]
 Peer = tuple[Loss, list[torch.optim.Optimizer]]
@@ -81,7 +82,9 @@ PEERS = {"hog-gcn": _hog_gcn, "sage": _sage}
 
 def _time(model: str, preparer: Preparer, batch_size: int, fanouts: list[int]) -> dict[str, float]:
     options = {"device": "cpu", "batch_size": batch_size, "fanout": fanouts, "presets": False}
-    trainer = Job(model, preparer, {"hidden": 256, "lr_decay": False}, **options).trainer()
+    trainer = Runner(
+        Request.of(model, {"hidden": 256, "lr_decay": False, **options}), preparer
+    ).trainer()
     loss, optimisers = PEERS[model](trainer, preparer.data)
     (relation,), numbers = trainer.problem.relations.values(), count(1)
     loader = dgl.dataloading.DataLoader(

@@ -11,8 +11,9 @@ from tabulate import tabulate
 
 import hogzoo
 from benchmarks.timing import machine
+from hogzoo.runs.request import Request
+from hogzoo.runs.runner import Runner
 from hogzoo.training import Preparer
-from hogzoo.workflows.job import Job
 
 ARXIV_NODES, ARXIV_DEGREE = 169_343, 13.7
 
@@ -22,7 +23,9 @@ def _measure(times: float) -> dict[str, float]:
     nodes = int(times * ARXIV_NODES)
     data = hogzoo.generate(nodes, 40, 0.6, ARXIV_DEGREE, 128, power_law=2.5, num_splits=1)
     started = perf_counter()
-    trainer = Job("hog-gcn", Preparer(data), {}, device="cpu", batch_size=1024).trainer()
+    trainer = Runner(
+        Request.of("hog-gcn", {"device": "cpu", "batch_size": 1024}), Preparer(data)
+    ).trainer()
     prepared = perf_counter()
     trainer.train_pass(1)
     trained = perf_counter()

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from hogzoo.core import Settings
+from hogzoo.inspecting.catalogue import list_models
 from hogzoo.models import MODELS
 from hogzoo.models.presets import presets_for
-from hogzoo.workflows.catalogue import list_models
 
 PAGE = Path(__file__).with_name("models.md")
 

@@ -8,25 +8,25 @@ import _hogzoo_dgl_repair
 from hogzoo.errors import HogzooError as HogzooError
 
 if TYPE_CHECKING:
+    from hogzoo.comparing.compare import compare as compare
+    from hogzoo.comparing.compare import load_comparison as load_comparison
     from hogzoo.data import Dataset as Dataset
     from hogzoo.data import generate as generate
     from hogzoo.data import list_datasets as list_datasets
     from hogzoo.data import load as load
+    from hogzoo.explaining.explain import explain as explain
+    from hogzoo.inspecting.catalogue import list_models as list_models
+    from hogzoo.inspecting.doctor import doctor as doctor
+    from hogzoo.inspecting.inspect import inspect as inspect
     from hogzoo.models.adapter import adapt as adapt
-    from hogzoo.workflows.catalogue import list_models as list_models
-    from hogzoo.workflows.compare import compare as compare
-    from hogzoo.workflows.compare import load_comparison as load_comparison
-    from hogzoo.workflows.doctor import doctor as doctor
-    from hogzoo.workflows.explain import explain as explain
-    from hogzoo.workflows.inspect import inspect as inspect
-    from hogzoo.workflows.predict import predict as predict
-    from hogzoo.workflows.run import Result as Result
-    from hogzoo.workflows.run import Run as Run
-    from hogzoo.workflows.store import load_result as load_result
-    from hogzoo.workflows.store import load_run as load_run
-    from hogzoo.workflows.train import train as train
-    from hogzoo.workflows.train import train_splits as train_splits
-    from hogzoo.workflows.tune import tune as tune
+    from hogzoo.runs.predict import predict as predict
+    from hogzoo.runs.run import Result as Result
+    from hogzoo.runs.run import Run as Run
+    from hogzoo.runs.store import load_result as load_result
+    from hogzoo.runs.store import load_run as load_run
+    from hogzoo.runs.train import train as train
+    from hogzoo.runs.train import train_splits as train_splits
+    from hogzoo.tuning.tune import tune as tune
 
 __version__ = "0.1.0"
 
@@ -37,24 +37,24 @@ os.environ.setdefault("DGLBACKEND", "pytorch")
 # Resolved on first use, so that `hogzoo --help` loads neither torch nor DGL.
 _HOMES = {
     "Dataset": "data",
-    "Result": "workflows.run",
-    "Run": "workflows.run",
+    "Result": "runs.run",
+    "Run": "runs.run",
     "adapt": "models.adapter",
-    "compare": "workflows.compare",
-    "doctor": "workflows.doctor",
-    "explain": "workflows.explain",
+    "compare": "comparing.compare",
+    "doctor": "inspecting.doctor",
+    "explain": "explaining.explain",
     "generate": "data",
-    "inspect": "workflows.inspect",
+    "inspect": "inspecting.inspect",
     "list_datasets": "data",
-    "list_models": "workflows.catalogue",
+    "list_models": "inspecting.catalogue",
     "load": "data",
-    "load_comparison": "workflows.compare",
-    "load_result": "workflows.store",
-    "load_run": "workflows.store",
-    "predict": "workflows.predict",
-    "train": "workflows.train",
-    "train_splits": "workflows.train",
-    "tune": "workflows.tune",
+    "load_comparison": "comparing.compare",
+    "load_result": "runs.store",
+    "load_run": "runs.store",
+    "predict": "runs.predict",
+    "train": "runs.train",
+    "train_splits": "runs.train",
+    "tune": "tuning.tune",
 }
 __all__ = ["HogzooError", *_HOMES]
 

@@ -4,8 +4,9 @@ import dgl
 import torch
 
 import hogzoo
+from hogzoo.runs.request import Request
+from hogzoo.runs.runner import Runner
 from hogzoo.training import Preparer
-from hogzoo.workflows.job import Job
 
 NODES = 24
 
@@ -75,8 +76,10 @@ def sym(matrix):
 def trainer_for(model, data, *, backend="auto", batch_size=0, fanout=None, **settings):
     """An untrained model with its problem: ``trainer.model(trainer.problem.whole())``."""
     options = {"backend": backend, "batch_size": batch_size, "fanout": fanout}
-    job = Job(model, Preparer(hogzoo.load(data)), settings, device="cpu", **options)
-    return job.trainer()
+    runner = Runner(
+        Request.of(model, {"device": "cpu", **settings, **options}), Preparer(hogzoo.load(data))
+    )
+    return runner.trainer()
 
 
 def assert_close(actual, expected, tolerance=1e-4):

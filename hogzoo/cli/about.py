@@ -13,7 +13,7 @@ from hogzoo.cli.output import json_option, json_text, table_text
 def list_(as_json: bool) -> str:
     """List the models and the named data sets."""
     from hogzoo.data import list_datasets
-    from hogzoo.workflows.catalogue import list_models
+    from hogzoo.inspecting.catalogue import list_models
 
     models, datasets = list_models(), list_datasets()
     if as_json:
@@ -26,7 +26,7 @@ def list_(as_json: bool) -> str:
 @click.command()
 def doctor() -> None:
     """Check the installation. Exits with 1 if something is broken."""
-    from hogzoo.workflows.doctor import doctor
+    from hogzoo.inspecting.doctor import doctor
 
     checks = doctor()
     rows = [("ok" if check.ok else "FAILED", check.name, check.detail) for check in checks]

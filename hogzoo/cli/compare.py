@@ -40,10 +40,10 @@ def compare(
     **options: Any,
 ) -> str:
     """Compare models on the same splits, with the same budget."""
+    from hogzoo.comparing.compare import compare
+    from hogzoo.comparing.entries import label_data, read_models
     from hogzoo.models import find_model
     from hogzoo.reports.comparison_tables import score_table
-    from hogzoo.workflows.compare import compare
-    from hogzoo.workflows.entrants import label_data, read_models
 
     if more_files and not files:
         raise click.UsageError(f"Unexpected {more_files[0]!r}. Lists take commas and no spaces.")

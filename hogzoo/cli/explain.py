@@ -22,8 +22,8 @@ from hogzoo.cli.run_options import run_options
 @run_options
 def explain(run: Path, out: Path, node: str | None, points: int, **options: Any) -> str:
     """Show what a saved run has learned, as one HTML page."""
-    from hogzoo.workflows.explain import explain
-    from hogzoo.workflows.store import load_run
+    from hogzoo.explaining.explain import explain
+    from hogzoo.runs.store import load_run
 
     found = explain(load_run(run, **options), out, node=node, points=points)
     return f"Wrote {found.path}, from {found.model} trained on split {found.split}."

@@ -9,7 +9,7 @@ from hogzoo.cli.data_options import table_options
 from hogzoo.cli.output import json_option, json_text, table_text
 
 if TYPE_CHECKING:
-    from hogzoo.workflows.inspect import Inspection
+    from hogzoo.inspecting.inspect import Inspection
 
 _WIDEST_MATRIX = 12
 
@@ -27,7 +27,7 @@ def inspect(
 
     DATA is a name from `hogzoo list`, a file or a folder. Or pass --nodes and --edges.
     """
-    from hogzoo.workflows.inspect import inspect
+    from hogzoo.inspecting.inspect import inspect
 
     if data is not None and named is not None:
         raise click.UsageError("Give DATA once.")

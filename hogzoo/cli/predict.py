@@ -31,8 +31,8 @@ def predict(
     **options: Any,
 ) -> str:
     """Write a saved run's predictions for every node."""
-    from hogzoo.workflows.predict import predict
-    from hogzoo.workflows.store import load_run
+    from hogzoo.runs.predict import predict
+    from hogzoo.runs.store import load_run
 
     paths = [path.resolve() for path in (out, embeddings, pairs) if path]
     if len(set(paths)) < len(paths):

@@ -17,7 +17,7 @@ from hogzoo.cli.training_options import (
 from hogzoo.errors import SettingError
 
 if TYPE_CHECKING:
-    from hogzoo.workflows.run import Result
+    from hogzoo.runs.run import Result
 
 
 @click.command(cls=Command, context_settings={"show_default": True})
@@ -45,8 +45,8 @@ def train(
 ) -> str | None:
     """Train a model and report its scores."""
     from hogzoo.models import find_model
-    from hogzoo.training import Team, choose_device, launched_team
-    from hogzoo.workflows.train import train_splits
+    from hogzoo.runs.train import train_splits
+    from hogzoo.training import Processes, choose_device, launched_processes
 
     if file is not None:
         model, tuned = _from_file(file, model)
@@ -55,9 +55,9 @@ def train(
     found = find_model(model)
     found.Config.parse(settings)
     loaded = load_data(data, tables, reading)
-    with launched_team(choose_device(options["device"])):
+    with launched_processes(choose_device(options["device"])):
         result = train_splits(found, loaded, progress=True, **options, **settings)
-        if Team.current().rank:
+        if Processes.current().rank:
             return None
     return json_text(result.as_dict()) if as_json else _result_text(result)
 

@@ -59,11 +59,15 @@ _OPTIONS = (
     click.option(
         "--backend",
         default="auto",
-        type=click.Choice(["auto", "dgl", "numba", "triton"]),
+        type=click.Choice(["auto", "dgl", "numba", "torch", "triton"]),
         help="auto is numba on a CPU and triton on a GPU.",
     ),
     click.option(
-        "--metric", type=click.Choice(["accuracy", "roc-auc"]), help="In place of the data's own."
+        "--metric",
+        type=click.Choice(
+            ["accuracy", "macro-f1", "roc-auc", "average-precision", "r2", "rmse", "mae"]
+        ),
+        help="In place of the data's own.",
     ),
     click.option(
         "--split-seed", type=click.IntRange(0), help="Ten random splits, not the data's own."

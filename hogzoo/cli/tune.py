@@ -41,7 +41,7 @@ def tune(
 ) -> str:
     """Search a model's settings, on validation scores only."""
     from hogzoo.models import find_model
-    from hogzoo.workflows.tune import tune
+    from hogzoo.tuning.tune import tune
 
     found = find_model(model)
     found.Config.parse(settings)

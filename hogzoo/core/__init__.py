@@ -16,21 +16,25 @@ from hogzoo.core.settings import (
     Share,
     Weight,
 )
+from hogzoo.core.task import Classification, MultiLabel, Regression, Task
 
 __all__ = [
     "MODELS",
     "OPTIMISER_SPACE",
     "Batch",
+    "Classification",
     "Count",
     "Depth",
     "Edges",
     "Head",
     "Model",
+    "MultiLabel",
     "Needs",
     "Output",
     "Positive",
     "Range",
     "Rate",
+    "Regression",
     "Relation",
     "SearchSpace",
     "Settings",
@@ -39,6 +43,7 @@ __all__ = [
     "Source",
     "State",
     "Step",
+    "Task",
     "Weight",
     "register",
 ]

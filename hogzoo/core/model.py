@@ -24,6 +24,8 @@ class Model(nn.Module):
     name: ClassVar[str]
     Config: ClassVar[type[Settings]] = Settings
     search_space: ClassVar[SearchSpace] = OPTIMISER_SPACE
+    needs_classes: ClassVar[bool | None] = None
+    """Whether it suits classification only. By default, if it takes labels as input."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
+from hogzoo.core.task import Classification, Task
 from hogzoo.kernels import SparseRows
 
 if TYPE_CHECKING:
     from dgl import DGLGraph
+
+WEIGHT = "weight"
+"""The key of edge weights in a data set's ``edata``."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +23,7 @@ class Source:
     """All that a transform may see. It has no labels, so its result serves every split."""
 
     graph: DGLGraph
+    """With the weights, types and further columns that ``Dataset.graph`` describes."""
     features: Tensor | SparseRows
     """After the scaling that the setting ``feature_norm`` asks for."""
 
@@ -46,7 +51,7 @@ class Needs:
     node_inputs: Mapping[str, Callable[[Source], Tensor | SparseRows]] = field(default_factory=dict)
     """Further rows for each node. One named ``x`` replaces the features, at the same width."""
     labels: bool = False
-    """Whether the inputs have ``labels``: a training node's class, and -1 for any other node."""
+    """Whether the inputs have ``labels``: ``Task.scaled`` targets, known for training nodes."""
     whole_graph: bool = False
     """Whether a step needs a graph, not a block. Mini-batches are then induced subgraphs."""
     layer_wise: bool = True
@@ -57,10 +62,10 @@ class Needs:
     """About how many activations training holds for each node, for the memory estimate."""
     edge_floats: int = 4
     """The same for each edge."""
-    label_inputs: Mapping[str, Callable[[Source, Tensor, int], Tensor]] = field(
+    label_inputs: Mapping[str, Callable[[Source, Tensor, Task], Tensor]] = field(
         default_factory=dict
     )
-    """With ``labels``, further rows for each node, made from those and the number of classes."""
+    """With ``labels``, further rows for each node, made from those and the task."""
     class_floats: int = 0
     """For the memory estimate: further activations for each node and class."""
 
@@ -71,6 +76,15 @@ class Sizes:
 
     features: int
     classes: int
+    """The output width: classes, labels, or 1 for regression."""
     nodes: int
     edges: Mapping[str, int]
     """For each relation."""
+    task: Task = field(default=None)  # type: ignore[arg-type]
+    """By default, classification."""
+    edge_types: int = 1
+    node_types: int = 1
+
+    def __post_init__(self) -> None:
+        if self.task is None:
+            object.__setattr__(self, "task", Classification(self.classes))

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from hogzoo.core.metrics import ACCURACY, ROC_AUC
 from hogzoo.data.dataset import Dataset
 from hogzoo.data.generator import generate
 from hogzoo.data.geom_gcn import read_film, read_planetoid, read_webkb
-from hogzoo.data.metrics import ACCURACY, ROC_AUC
 from hogzoo.data.ogb_named import read_ogb
 from hogzoo.data.platonov import read_published
 from hogzoo.data.raw import RawData

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
+from math import isnan
 from typing import TYPE_CHECKING, Any
 
 import dgl
 import torch
 from torch import Tensor
 
-from hogzoo.data.metrics import ACCURACY, METRICS, ROC_AUC, ogb_accuracy
+from hogzoo.core.metrics import ACCURACY, METRICS, RANKINGS
+from hogzoo.core.task import UNLABELLED as UNLABELLED
+from hogzoo.core.task import Task, task_of
 from hogzoo.data.structure import STRUCTURE_WIDTH, structure_features
 from hogzoo.errors import DataError, SettingError, unknown_name
-
-UNLABELLED = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,19 +38,28 @@ class Dataset:
 
     name: str
     graph: dgl.DGLGraph
-    """Structure only, on the CPU, with the source's edge direction."""
+    """On the CPU, with the source's edge direction.
+
+    Where the source has them, ``edata`` holds ``weight`` (float32), ``dgl.ETYPE`` (int64) and
+    further columns of numbers, and ``ndata`` holds ``dgl.NTYPE``. Parallel edges differ in type.
+    """
     features: Tensor
     """Nodes x features, finite float32: dense, or coalesced sparse COO.
 
     A featureless graph is given no columns, and makes them from its structure on first use.
     """
     labels: Tensor
-    """A class from 0 to ``num_classes - 1`` for each node, or ``UNLABELLED``; int64."""
+    """The targets, whose form gives the ``task``.
+
+    Classes are int64, from 0 to ``num_classes - 1``, or ``UNLABELLED``. Several labels are float32,
+    nodes x labels, and numbers are float64; both are NaN where unknown.
+    """
     num_classes: int
+    """The classes or the labels; 1 for regression."""
     splits: tuple[Split, ...]
     """Empty for data that is loaded only to be predicted."""
-    metric: str = ACCURACY
-    """``accuracy`` or ``roc-auc``."""
+    metric: str = ""
+    """By default one that suits the task and the balance of classes."""
     notes: tuple[str, ...] = ()
     """What the user should know about how the data was read."""
     ogb_evaluator: str | None = None
@@ -59,10 +70,12 @@ class Dataset:
     """Each class as it was typed. None means that the names are the numbers, from 0."""
     encoding: dict[str, Any] | None = None
     """How columns became features, as JSON data. None if the source gave a feature matrix."""
+    edge_types: tuple[str, ...] | None = None
+    """The name of each value of ``graph.edata[dgl.ETYPE]``."""
+    node_types: tuple[str, ...] | None = None
+    """The same for ``graph.ndata[dgl.NTYPE]``."""
 
     def __post_init__(self) -> None:
-        if self.metric not in METRICS:
-            raise SettingError(unknown_name("metric", self.metric, METRICS))
         self._check_labels()
         self._check_names()
         if self.is_featureless and not self.features.shape[-1]:
@@ -71,6 +84,23 @@ class Dataset:
             self._check_features()
         for index, split in enumerate(self.splits):
             self._check_split(split, f"split {index}")
+        if not self.metric:
+            object.__setattr__(self, "metric", self.task.default_metric(self._training_targets()))
+        if self.metric not in METRICS:
+            raise SettingError(unknown_name("metric", self.metric, METRICS))
+
+    @cached_property
+    def task(self) -> Task:
+        """Fitted to the first split's training nodes. A run has its own."""
+        return self._unfitted_task.fitted(self._training_targets())
+
+    @property
+    def _unfitted_task(self) -> Task:
+        return task_of(self.labels, self.num_classes)
+
+    def _training_targets(self) -> Tensor:
+        known = self.splits[0].train if self.splits else self._unfitted_task.known(self.labels)
+        return self.labels[known]
 
     if not TYPE_CHECKING:  # to a type checker, it would make every attribute valid
 
@@ -103,28 +133,35 @@ class Dataset:
 
     def check_trainable(self) -> None:
         """Refuse data that could be predicted, but not learned from."""
-        known = self.labels[self.labels != UNLABELLED]
+        task, metric = self.task, self.metric
+        known = self.labels[task.known(self.labels)].nan_to_num(0)
         if not len(known):
             raise self._unusable("no node has a label.")
-        if (only := int(known.min())) == known.max():
-            name = repr(self.class_names[only]) if self.class_names else only
+        if (known == known[0]).all():
+            if not task.has_classes:
+                raise self._unusable("every labelled node has the same target.")
+            name = repr(self.class_names[known[0]]) if self.class_names else int(known[0])
             raise self._unusable(
                 f"every labelled node is in class {name}; at least two classes are needed."
             )
-        if self.metric == ROC_AUC and self.num_classes != 2:
-            raise self._unusable(f"ROC-AUC needs two classes, and there are {self.num_classes}.")
+        if metric not in task.metrics:
+            raise SettingError(
+                f"{self.name}: {metric} does not suit {task.name}. Use {', '.join(task.metrics)}."
+            )
+        if task.has_classes and metric in RANKINGS and self.num_classes != 2:
+            raise self._unusable(f"{metric} needs two classes, and there are {self.num_classes}.")
         if not self.splits:
             raise self._unusable("there is no split.")
         for index, split in enumerate(self.splits):
             for part, nodes in split.parts().items():
-                where = f"the {part} set of split {index}"
+                where, targets = f"the {part} set of split {index}", self.labels[nodes]
                 if not len(nodes):
                     if part != "test":
                         raise self._unusable(f"{where} is empty.")
-                elif self.metric == ROC_AUC and len(self.labels[nodes].unique()) == 1:
+                elif metric != ACCURACY and isnan(task.score_of_guessing(metric, targets, targets)):
                     raise self._unusable(
-                        f"{where} has only one class, so ROC-AUC is undefined. "
-                        "Use other splits, or accuracy as the metric."
+                        f"{where} has only one class or value, so {metric} is undefined. "
+                        "Use other splits, or another --metric."
                     )
 
     def split(self, index: int) -> Split:
@@ -138,8 +175,8 @@ class Dataset:
     def score(self, outputs: Tensor, nodes: Tensor) -> float:
         """This data set's metric on the labelled ``nodes``; NaN if there are none.
 
-        ``outputs`` are logits or probabilities on any device, with a column for each class and a
-        row either for each of ``nodes``, in their order, or for each node of the graph.
+        ``outputs`` are what ``Run.predict`` gives, or for classes also logits, on any device, with
+        a row either for each of ``nodes``, in their order, or for each node of the graph.
         """
         if outputs.shape == (self.num_nodes, self.num_classes) and len(nodes) != self.num_nodes:
             outputs = outputs.detach()[nodes.to(outputs.device)]
@@ -150,14 +187,15 @@ class Dataset:
             )
         if not len(nodes):
             return float("nan")
-        labels = self.labels.numpy()[nodes.cpu().numpy()]
-        if labels.min() == UNLABELLED:
+        labels = self.labels[nodes.cpu()]
+        if not self.task.known(labels).all():
             raise SettingError("Unlabelled nodes cannot be scored.")
         # NumPy has no bfloat16.
-        rows = outputs.detach().to("cpu", torch.promote_types(outputs.dtype, torch.float32)).numpy()
-        if self.ogb_evaluator and self.metric == ACCURACY:
-            return ogb_accuracy(self.ogb_evaluator, rows, labels)
-        return METRICS[self.metric](rows, labels)
+        rows = outputs.detach().to("cpu", torch.promote_types(outputs.dtype, torch.float32))
+        if self.ogb_evaluator and self.metric == ACCURACY and self.task.has_classes:
+            answers = {"y_true": labels[:, None], "y_pred": rows.argmax(1, keepdim=True)}
+            return float(_ogb_evaluator(self.ogb_evaluator).eval(answers)["acc"])
+        return self.task.score(self.metric, rows, labels)
 
     def to_dgl(self, split: int = 0) -> dgl.DGLGraph:
         """A copy as one graph, with ndata ``feat`` (dense), ``label`` and that split's masks."""
@@ -173,7 +211,7 @@ class Dataset:
     def __repr__(self) -> str:
         return (
             f"Dataset({self.name!r}, nodes={self.num_nodes}, edges={self.graph.num_edges()}, "
-            f"features={self.num_features}, classes={self.num_classes}, "
+            f"features={self.num_features}, task={self.task.name!r}, classes={self.num_classes}, "
             f"splits={len(self.splits)}, metric={self.metric!r})"
         )
 
@@ -181,20 +219,19 @@ class Dataset:
         return DataError(f"{self.name}: {reason}")
 
     def _check_labels(self) -> None:
-        labels = self.labels
-        if labels.dtype != torch.int64 or labels.shape != (self.graph.num_nodes(),):
+        labels, count = self.labels, self.graph.num_nodes()
+        forms = {
+            torch.int64: (count,),
+            torch.float64: (count,),
+            torch.float32: (count, self.num_classes),
+        }
+        if labels.shape != forms.get(labels.dtype) or self._unfitted_task.width != self.num_classes:
             raise self._unusable(
-                f"expected one int64 label for each of {self.graph.num_nodes()} nodes, "
-                f"not {labels.dtype} of shape {tuple(labels.shape)}."
+                f"expected one int64 label for each of {count} nodes (or a float64 number, or a "
+                f"float32 row of labels), not {labels.dtype} of shape {tuple(labels.shape)}."
             )
-        known = labels[labels != UNLABELLED]
-        if not len(known):
-            return
-        lowest, highest = int(known.min()), int(known.max())
-        if lowest < 0 or highest >= self.num_classes:
-            raise self._unusable(
-                f"labels run from {lowest} to {highest}, outside 0 to {self.num_classes - 1}."
-            )
+        if fault := self._unfitted_task.fault(labels):
+            raise self._unusable(fault)
 
     def _check_names(self) -> None:
         if self.node_ids is not None and len(self.node_ids) != self.num_nodes:
@@ -238,5 +275,12 @@ class Dataset:
             if len(shared := nodes[taken[nodes]]):
                 raise self._unusable(f"{where} overlaps another set, at node {int(shared[0])}.")
             taken[nodes] = True
-            if len(unlabelled := nodes[self.labels[nodes] == UNLABELLED]):
+            if len(unlabelled := nodes[~self._unfitted_task.known(self.labels[nodes])]):
                 raise self._unusable(f"{where} includes unlabelled node {int(unlabelled[0])}.")
+
+
+@cache
+def _ogb_evaluator(name: str) -> Any:
+    from ogb.nodeproppred import Evaluator
+
+    return Evaluator(name)

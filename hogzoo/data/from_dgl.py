@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from hogzoo.data.dataset import UNLABELLED
+from hogzoo.data.options import ReadOptions
 from hogzoo.data.raw import RawData
-from hogzoo.data.request import Request
 from hogzoo.data.splits import splits_from_fields
 from hogzoo.data.wording import NO_WEIGHTS, listed
 from hogzoo.errors import DataError
@@ -17,7 +17,7 @@ from hogzoo.errors import DataError
 MASK_KEYS = ("train_mask", "val_mask", "test_mask")
 
 
-def read_graph(graph: dgl.DGLGraph, request: Request, name: str = "DGLGraph") -> RawData:
+def read_graph(graph: dgl.DGLGraph, options: ReadOptions, name: str = "DGLGraph") -> RawData:
     if graph.is_block:
         raise DataError(f"{name}: this is a block. Pass the graph that it was sampled from.")
     if not graph.is_homogeneous:
@@ -26,7 +26,7 @@ def read_graph(graph: dgl.DGLGraph, request: Request, name: str = "DGLGraph") ->
             "Convert it with dgl.to_homogeneous."
         )
     fields = graph.ndata
-    if "label" not in fields and request.needs_labels:
+    if "label" not in fields and options.needs_labels:
         raise DataError(
             f"{name}: missing ndata['label']. It has: {', '.join(fields) or 'no ndata'}."
         )
@@ -42,19 +42,19 @@ def read_graph(graph: dgl.DGLGraph, request: Request, name: str = "DGLGraph") ->
         targets=to_array(targets),
         features=to_features(fields["feat"]) if "feat" in fields else None,
         labels=to_array(fields["label"]) if "label" in fields else np.full(count, UNLABELLED),
-        splits=None if request.predicting else splits_from_fields(name, masks, MASK_KEYS, count),
+        splits=None if options.predicting else splits_from_fields(name, masks, MASK_KEYS, count),
         notes=(note,) if unused else (),
     )
 
 
-def read_bin(path: Path, request: Request) -> RawData:
+def read_bin(path: Path, options: ReadOptions) -> RawData:
     try:
         graphs, _ = dgl.load_graphs(str(path))
     except dgl.DGLError as error:
         raise DataError(f"{path} is truncated, or was not written by dgl.save_graphs.") from error
     if len(graphs) != 1:
         raise DataError(f"{path}: expected one graph, and there are {len(graphs)}.")
-    return read_graph(graphs[0], request, str(path))
+    return read_graph(graphs[0], options, str(path))
 
 
 def to_features(tensor: Tensor) -> np.ndarray | Tensor:

@@ -8,20 +8,21 @@ from torch import Tensor
 
 from hogzoo.data.dataset import UNLABELLED
 from hogzoo.data.from_dgl import to_array, to_features
-from hogzoo.data.raw import NUMERIC_KINDS, RawData
-from hogzoo.data.request import Request
+from hogzoo.data.options import ReadOptions
+from hogzoo.data.raw import RawData
+from hogzoo.data.targets import NUMERIC_KINDS
 from hogzoo.data.wording import NO_WEIGHTS
 from hogzoo.errors import DataError
 
 NAME = "SciPy matrix"
 
 
-def read_matrix(matrix: sp.spmatrix, features: Any, labels: Any, request: Request) -> RawData:
+def read_matrix(matrix: sp.spmatrix, features: Any, labels: Any, options: ReadOptions) -> RawData:
     """A non-zero in row i and column j is an edge from i to j."""
     count = matrix.shape[0]
     if matrix.shape != (count, count):
         raise DataError(f"{NAME}: an adjacency matrix is square, not of shape {matrix.shape}.")
-    if labels is None and request.needs_labels:
+    if labels is None and options.needs_labels:
         raise DataError(f"{NAME}: pass labels=, with a class for each node.")
     classes, class_names = _classes(np.full(count, UNLABELLED) if labels is None else labels)
     if classes.shape[:1] != (count,):

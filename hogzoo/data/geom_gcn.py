@@ -9,8 +9,9 @@ import numpy as np
 import scipy.sparse
 
 from hogzoo.data.dataset import Split
+from hogzoo.data.matrices import sparse_features
 from hogzoo.data.pinned import read_pinned
-from hogzoo.data.raw import RawData, sparse_features
+from hogzoo.data.raw import RawData
 from hogzoo.data.splits import split_from_masks
 
 NUM_SPLITS = 10

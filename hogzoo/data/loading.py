@@ -17,15 +17,15 @@ from hogzoo.data.from_dgl import read_bin, read_graph
 from hogzoo.data.from_scipy import read_matrix
 from hogzoo.data.ogb_folder import is_ogb_folder, read_ogb_folder
 from hogzoo.data.ogb_named import UNSUPPORTED
+from hogzoo.data.options import ReadOptions
 from hogzoo.data.paths import existing_path, is_networkx, suffix, tables_in
 from hogzoo.data.platonov import read_npz
 from hogzoo.data.prediction import for_prediction
 from hogzoo.data.raw import RawData, random_splits_note
-from hogzoo.data.request import Request
 from hogzoo.data.splits import random_splits
 from hogzoo.errors import DataError, SettingError, unknown_name
 
-Source: TypeAlias = Any
+DataSource: TypeAlias = Any
 """A name, a path, a ``Dataset``, a ``DGLGraph``, a NetworkX graph or a SciPy sparse matrix."""
 
 
@@ -33,19 +33,19 @@ Source: TypeAlias = Any
 class PathForm:
     description: str
     matches: Callable[[Path], bool]
-    read: Callable[[Path, Request], RawData]
+    read: Callable[[Path, ReadOptions], RawData]
 
 
-def _read_tables(nodes: Any, edges: Any, request: Request) -> RawData:
+def _read_tables(nodes: Any, edges: Any, options: ReadOptions) -> RawData:
     from hogzoo.data.tables.sources import read_tables
 
-    return read_tables(nodes, edges, request)
+    return read_tables(nodes, edges, options)
 
 
-def _read_folder(folder: Path, request: Request) -> RawData:
+def _read_folder(folder: Path, options: ReadOptions) -> RawData:
     from hogzoo.data.tables.sources import read_folder
 
-    return read_folder(folder, request)
+    return read_folder(folder, options)
 
 
 def _is_graph_file(path: Path) -> bool:
@@ -68,7 +68,7 @@ PATH_FORMS = (
 
 
 def load(
-    source: Source = None,
+    source: DataSource = None,
     *,
     nodes: Any = None,
     edges: Any = None,
@@ -79,6 +79,13 @@ def load(
     ends: Sequence[str] = (),
     decimal: str | None = None,
     directed: bool | None = None,
+    task: str | None = None,
+    unlabelled: Sequence[str] | None = None,
+    weight: str | None = None,
+    edge_type: str | None = None,
+    node_type: str | None = None,
+    unlisted: str | None = None,
+    encoding: str | None = None,
     features: Any = None,
     labels: Any = None,
     split_seed: int | None = None,
@@ -105,14 +112,29 @@ def load(
         split_seed: Use ten random 48/32/20 splits from this seed in place of the source's own.
         metric: ``accuracy`` or ``roc-auc``, in place of the source's own.
     """
-    request = Request(id, label, ignore, categorical, ends, decimal, directed)
-    data = _built(_read(source, nodes, edges, features, labels, request), split_seed, metric)
+    options = ReadOptions(
+        id,
+        label,
+        ignore,
+        categorical,
+        ends,
+        decimal,
+        directed,
+        task,
+        unlabelled,
+        weight,
+        edge_type,
+        node_type,
+        unlisted,
+        encoding,
+    )
+    data = _built(_read(source, nodes, edges, features, labels, options), split_seed, metric)
     data.check_trainable()
     return data
 
 
 def load_for_prediction(
-    source: Source = None,
+    source: DataSource = None,
     *,
     encoding: Mapping[str, Any] | None,
     class_names: Sequence[str] | None,
@@ -121,7 +143,7 @@ def load_for_prediction(
     edges: Any = None,
     features: Any = None,
     labels: Any = None,
-    **options: Any,
+    **reading: Any,
 ) -> Dataset:
     """Load a graph in the terms of the data that a model was trained on. It has no splits.
 
@@ -130,13 +152,13 @@ def load_for_prediction(
     are optional.
     """
     saved = None if encoding is None else Encoding.parse(encoding)
-    request = Request(**options, needs_labels=False, predicting=True, saved=saved)
-    found = _read(source, nodes, edges, features, labels, request)
+    options = ReadOptions(**reading, needs_labels=False, predicting=True, saved=saved)
+    found = _read(source, nodes, edges, features, labels, options)
     return for_prediction(found, saved, class_names, num_classes)
 
 
 def load_for_inspection(
-    source: Source = None,
+    source: DataSource = None,
     *,
     nodes: Any = None,
     edges: Any = None,
@@ -144,11 +166,11 @@ def load_for_inspection(
     labels: Any = None,
     split_seed: int | None = None,
     metric: str | None = None,
-    **options: Any,
+    **reading: Any,
 ) -> Dataset:
     """As :func:`load`, but data that is not fit to train on, having no labels, loads too."""
-    request = Request(**options, needs_labels=False)
-    return _built(_read(source, nodes, edges, features, labels, request), split_seed, metric)
+    options = ReadOptions(**reading, needs_labels=False)
+    return _built(_read(source, nodes, edges, features, labels, options), split_seed, metric)
 
 
 def _built(found: RawData | Dataset, split_seed: int | None, metric: str | None) -> Dataset:
@@ -163,7 +185,7 @@ def _built(found: RawData | Dataset, split_seed: int | None, metric: str | None)
 
 
 def _read(
-    source: Source, nodes: Any, edges: Any, features: Any, labels: Any, request: Request
+    source: DataSource, nodes: Any, edges: Any, features: Any, labels: Any, options: ReadOptions
 ) -> RawData | Dataset:
     if (features is not None or labels is not None) and not sp.issparse(source):
         raise SettingError(
@@ -177,29 +199,29 @@ def _read(
     if source is None:
         if edges is None:
             raise SettingError("Give a data set, a file or a folder, or both --nodes and --edges.")
-        found: RawData | Dataset = _read_tables(nodes, edges, request)
+        found: RawData | Dataset = _read_tables(nodes, edges, options)
     elif sp.issparse(source):
-        found = read_matrix(source, features, labels, request)
+        found = read_matrix(source, features, labels, options)
     else:
-        found = _read_source(source, request)
+        found = _read_source(source, options)
     if isinstance(found, RawData):
         found = replace(found, name=short_name(found.name))
     if isinstance(found, Dataset) or found.encoding is None:
-        request.refuse_column_options(found.name)
-    if request.directed is None:
+        options.refuse_column_options(found.name)
+    if options.directed is None:
         return found
     if isinstance(found, Dataset):
         raise SettingError(f"{found.name} is already built, so its direction cannot be changed.")
-    return replace(found, undirected=not request.directed)
+    return replace(found, undirected=not options.directed)
 
 
-def _read_source(source: Source, request: Request) -> RawData | Dataset:
+def _read_source(source: DataSource, options: ReadOptions) -> RawData | Dataset:
     if isinstance(source, Dataset):
         return source
     if isinstance(source, dgl.DGLGraph):
-        return read_graph(source, request)
+        return read_graph(source, options)
     if isinstance(source, os.PathLike):
-        return _read_path(source, request)
+        return _read_path(source, options)
     if not isinstance(source, str):
         raise DataError(
             f"Cannot load an object of type {type(source).__name__}. "
@@ -211,15 +233,15 @@ def _read_source(source: Source, request: Request) -> RawData | Dataset:
     if source in UNSUPPORTED:
         raise DataError(f"{source} is not supported: {UNSUPPORTED[source]}.")
     if os.path.exists(source) or os.path.dirname(source) or Path(source).suffix:
-        return _read_path(source, request)
+        return _read_path(source, options)
     raise DataError(unknown_name("data set", source, (info.name for info in list_datasets())))
 
 
-def _read_path(location: str | os.PathLike[str], request: Request) -> RawData:
+def _read_path(location: str | os.PathLike[str], options: ReadOptions) -> RawData:
     path = existing_path(location)
     for form in PATH_FORMS:
         if form.matches(path):
-            return form.read(path, request)
+            return form.read(path, options)
     expected = ", or ".join(form.description for form in PATH_FORMS)
     raise DataError(
         f"Cannot read {path}: expected {expected}. For two tables, pass --nodes and --edges."

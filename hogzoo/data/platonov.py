@@ -9,12 +9,13 @@ from zipfile import BadZipFile, is_zipfile
 
 import numpy as np
 
+from hogzoo.core.metrics import ROC_AUC
 from hogzoo.data.dataset import UNLABELLED
-from hogzoo.data.metrics import ROC_AUC
+from hogzoo.data.options import ReadOptions
 from hogzoo.data.pinned import read_pinned
-from hogzoo.data.raw import NUMERIC_KINDS, RawData, has_opposite_edges
-from hogzoo.data.request import Request
+from hogzoo.data.raw import RawData, has_opposite_edges
 from hogzoo.data.splits import splits_from_fields
+from hogzoo.data.targets import NUMERIC_KINDS
 from hogzoo.errors import DataError
 
 ARRAY_KEYS = ("node_features", "node_labels", "edges")
@@ -22,29 +23,29 @@ MASK_KEYS = ("train_masks", "val_masks", "test_masks")
 
 
 def read_published(stem: str) -> RawData:
-    raw = _read(stem, BytesIO(read_pinned(f"heterophilous-graphs/data/{stem}.npz")), Request())
+    raw = _read(stem, BytesIO(read_pinned(f"heterophilous-graphs/data/{stem}.npz")), ReadOptions())
     return replace(raw, undirected=not _says_directed(stem))
 
 
-def read_npz(path: Path, request: Request) -> RawData:
+def read_npz(path: Path, options: ReadOptions) -> RawData:
     """A user's file. The format stores no direction or metric, so its conventions decide."""
-    raw = _read(str(path), path, request)
-    is_open = request.directed is None and not _says_directed(path.stem)
+    raw = _read(str(path), path, options)
+    is_open = options.directed is None and not _says_directed(path.stem)
     if is_open and not has_opposite_edges(raw.sources, raw.targets, len(raw.labels)):
         note = (
             "No edge is listed in both directions, so the graph is read as undirected. "
             f"To keep direction, pass --directed or name the file {path.stem}_directed.npz."
         )
         raw = replace(raw, undirected=True, notes=(note,))
-    if not request.predicting and raw.labels[raw.labels >= 0].max(initial=0) == 1:
+    if not options.predicting and raw.labels[raw.labels >= 0].max(initial=0) == 1:
         note = "There are two classes, so the metric is ROC-AUC."
         raw = replace(raw, metric=ROC_AUC, notes=(*raw.notes, note))
     return raw
 
 
-def _read(name: str, file: Path | BinaryIO, request: Request) -> RawData:
+def _read(name: str, file: Path | BinaryIO, options: ReadOptions) -> RawData:
     arrays = _arrays(name, file)
-    required = ("node_labels", "edges") if request.needs_labels else ("edges",)
+    required = ("node_labels", "edges") if options.needs_labels else ("edges",)
     if missing := [key for key in required if key not in arrays]:
         raise DataError(
             f"{name}: missing {', '.join(missing)}. An .npz file needs node_labels and edges, "
@@ -62,7 +63,7 @@ def _read(name: str, file: Path | BinaryIO, request: Request) -> RawData:
         num_nodes = int(edges.max(initial=-1)) + 1 if features is None else len(features)
         labels = np.full(num_nodes, UNLABELLED)
     splits = (
-        None if request.predicting else splits_from_fields(name, arrays, MASK_KEYS, len(labels))
+        None if options.predicting else splits_from_fields(name, arrays, MASK_KEYS, len(labels))
     )
     return RawData(name, sources, targets, features, labels, splits)
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hogzoo.core.task import task_of
 from hogzoo.data.dataset import UNLABELLED, Split
 from hogzoo.errors import DataError, SettingError
 
@@ -25,7 +26,7 @@ def random_splits(
         raise SettingError(f"The number of splits must be at least 1, not {count}.")
     if seed < 0:
         raise SettingError(f"The seed must not be negative, and it is {seed}.")
-    classes = labels.cpu().numpy()
+    classes = task_of(labels).strata(labels).cpu().numpy()
     labelled = np.flatnonzero(classes > UNLABELLED)
     if node_ids is not None:
         labelled = np.array(sorted(labelled.tolist(), key=[*node_ids].__getitem__), dtype=np.int64)

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from hogzoo.graph.bridge import adjacency
+from hogzoo.graph.matrices import adjacency
 from hogzoo.graph.roles import ROLE_WIDTH, roles
 
 POSITION_WIDTH = 64

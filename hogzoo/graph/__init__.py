@@ -1,7 +1,8 @@
 """Pure transforms of a graph's structure."""
 
-from hogzoo.graph.bridge import adjacency, csr_of
+from hogzoo.graph.bridge import csr_of
 from hogzoo.graph.khop import KHop, count_pairs, k_hop_graph
+from hogzoo.graph.matrices import adjacency
 from hogzoo.graph.relations import Neighbours, normalised, relation_from
 
 __all__ = [

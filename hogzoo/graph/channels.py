@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from hogzoo.core import Relation, Source
-from hogzoo.graph.bridge import adjacency, among
+from hogzoo.graph.matrices import adjacency, among
 from hogzoo.graph.relations import Neighbours, relation_from
 
 

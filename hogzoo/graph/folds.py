@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hogzoo.core import Source
-from hogzoo.graph.bridge import adjacency, from_scipy
+from hogzoo.core import Source, Task
+from hogzoo.graph.bridge import from_scipy
+from hogzoo.graph.matrices import adjacency
 from hogzoo.graph.relations import Neighbours
 from hogzoo.kernels import spmm
 
@@ -23,7 +24,7 @@ class Folds:
 
     count: int
 
-    def __call__(self, source: Source, labels: Tensor, classes: int) -> Tensor:
+    def __call__(self, source: Source, labels: Tensor, task: Task) -> Tensor:
         is_known = labels >= 0
         places = np.random.default_rng(0).permutation(int(is_known.sum()))
         folds = torch.from_numpy(places % self.count)
@@ -63,12 +64,13 @@ class SpreadLabels:
     def sets(self) -> int:
         return self.hops + 2 * self.twins
 
-    def __call__(self, source: Source, labels: Tensor, classes: int) -> Tensor:
+    def __call__(self, source: Source, labels: Tensor, task: Task) -> Tensor:
         csr, weight = from_scipy(Neighbours("sym", self_loops=True).matrix(source))
         inward = adjacency(source.graph, directed=self.directed)
         groupings = [twin_groups(way) for way in (inward, inward.T) if self.twins]
         is_known, count = labels >= 0, self.folds.count
-        fold = self.folds(source, labels, classes)
+        fold = self.folds(source, labels, task)
+        classes = task.width
         one_hot = functional.one_hot(labels.clamp(min=0), classes).float()
         sums = torch.zeros(self.sets, len(labels), classes)
         for number in range(count):

@@ -9,7 +9,8 @@ import torch
 
 from hogzoo.core import Relation, Source
 from hogzoo.errors import SettingError
-from hogzoo.graph.bridge import adjacency, among, csr_of, from_scipy, to_dgl
+from hogzoo.graph.bridge import csr_of, from_scipy, to_dgl
+from hogzoo.graph.matrices import adjacency, among
 from hogzoo.kernels.csr import MAX_ENTRIES
 from hogzoo.kernels.memory import free_memory, gigabytes, require_memory
 

@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from hogzoo.core import Relation, Source
-from hogzoo.graph.bridge import adjacency, from_scipy, to_dgl
+from hogzoo.graph.bridge import from_scipy, to_dgl
+from hogzoo.graph.matrices import adjacency
 
 Norm = Literal["sym", "row", "none"]
 

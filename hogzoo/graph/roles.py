@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from hogzoo.core import Source
-from hogzoo.graph.bridge import adjacency
+from hogzoo.graph.matrices import adjacency
 
 ROLE_WIDTH = 8
 # About log(1 + 6). A fixed centre keeps distant nodes' features as they were when a graph grows.

@@ -1,21 +1,23 @@
 """Preparing, planning and running training. Nothing here knows a model by name."""
 
+from hogzoo.training.compute import Compute
 from hogzoo.training.inference import Predictor
-from hogzoo.training.plan import Plan, choose_device, make_plan, plan_for_scoring
+from hogzoo.training.plan import BatchPlan, choose_device, make_plan, plan_for_scoring
 from hogzoo.training.prepare import Preparer
-from hogzoo.training.team import Team, launched_team
+from hogzoo.training.processes import Processes, launched_processes
 from hogzoo.training.trainer import Epoch, Targets, Trainer, seeded
 
 __all__ = [
+    "BatchPlan",
+    "Compute",
     "Epoch",
-    "Plan",
     "Predictor",
     "Preparer",
+    "Processes",
     "Targets",
-    "Team",
     "Trainer",
     "choose_device",
-    "launched_team",
+    "launched_processes",
     "make_plan",
     "plan_for_scoring",
     "seeded",

@@ -12,7 +12,7 @@ from hogzoo.core.batch import state_to
 from hogzoo.kernels import Rectified, SparseRows, take_rows, use_backend
 from hogzoo.kernels.memory import CPU
 from hogzoo.sampling import ALL, Problem
-from hogzoo.training.plan import FULL_BATCH, Plan
+from hogzoo.training.plan import FULL_BATCH, BatchPlan
 
 CHUNK_EDGES = 1 << 18
 CHUNK_NODES = 1 << 14
@@ -50,7 +50,7 @@ class _Table:
 class Predictor:
     """Runs a model in evaluation mode. Results are on the CPU."""
 
-    def __init__(self, model: Model, problem: Problem, plan: Plan) -> None:
+    def __init__(self, model: Model, problem: Problem, plan: BatchPlan) -> None:
         self.model, self.problem, self.plan = model, problem, plan
 
     @cached_property

@@ -12,6 +12,7 @@ from hogzoo.errors import SettingError
 from hogzoo.kernels import choose_backend
 from hogzoo.kernels.memory import CPU, free_memory, gigabytes, require_memory
 from hogzoo.sampling import ALL, check_fanouts
+from hogzoo.training.compute import Compute
 
 FULL_BATCH = 0
 DEFAULT_BATCH_SIZE = 1024
@@ -25,7 +26,7 @@ _BYTES_PER_STORED_EDGE = 24
 
 
 @dataclass(frozen=True)
-class Plan:
+class BatchPlan:
     """Where and in what batches a model is trained."""
 
     device: torch.device
@@ -91,7 +92,7 @@ class _Footprint:
             self.sizes.nodes, self.edges
         )
 
-    def sampled(self, plan: Plan) -> float:
+    def sampled(self, plan: BatchPlan) -> float:
         nodes, edges = float(min(plan.batch_size, self.sizes.nodes)), 0.0
         for fanout in reversed(plan.fanouts):
             # Neighbours tend to be hubs, so a full fan-out grows faster than the mean degree says.
@@ -126,11 +127,10 @@ def make_plan(
     config: Settings,
     sizes: Sizes,
     device: torch.device,
-    backend: str = "auto",
-    batch_size: int | None = None,
-    fanout: int | Sequence[int] | None = None,
-) -> Plan:
+    compute: Compute,
+) -> BatchPlan:
     """Follow what was asked, choose the rest, and refuse what cannot fit."""
+    backend, batch_size, fanout = compute.backend, compute.batch_size, compute.fanout
     if batch_size is not None and (not isinstance(batch_size, Integral) or batch_size < 0):
         raise SettingError(
             f"The batch size is a number of nodes, or 0 for all; not {batch_size!r}."
@@ -143,7 +143,7 @@ def make_plan(
     footprint = _Footprint(needs, sizes, parameters)
     room = _USABLE * free_memory(device)
 
-    full = Plan(device, choose_backend(backend, device))
+    full = BatchPlan(device, choose_backend(backend, device))
     size = int(batch_size or DEFAULT_BATCH_SIZE)
     sampled = replace(
         full, batch_size=size, fanouts=_fanouts(needs, fanout), approximate=needs.whole_graph
@@ -175,13 +175,15 @@ def make_plan(
     return plan
 
 
-def plan_for_scoring(model: type[Model], config: Settings, sizes: Sizes, trained: Plan) -> Plan:
+def plan_for_scoring(
+    model: type[Model], config: Settings, sizes: Sizes, trained: BatchPlan
+) -> BatchPlan:
     """As the model was trained, where that suits this graph and this machine."""
     device = trained.device if model.runs_on(trained.device) else CPU
     if trained.approximate:  # other batches would give other values
         return replace(trained, device=device, backend=choose_backend("auto", device))
     needs = model.needs(config)
-    plan = Plan(device, choose_backend("auto", device))
+    plan = BatchPlan(device, choose_backend("auto", device))
     fits = _Footprint(needs, sizes, 0).full_batch() <= _USABLE * free_memory(device)
     if trained.batch_size == FULL_BATCH and fits:
         return plan

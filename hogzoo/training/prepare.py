@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hogzoo.core import Model, Needs, Settings, Sizes, Source
-from hogzoo.data import UNLABELLED, Dataset
+from hogzoo.core import Model, Needs, Settings, Sizes, Source, Task
+from hogzoo.data import Dataset
 from hogzoo.kernels import SparseRows
 from hogzoo.sampling import Problem
 
@@ -56,29 +55,29 @@ class Preparer:
         """Take a transform's result from a saved run."""
         self._built[transform, norm] = result
 
-    def known_labels(self, labelled: Tensor) -> Tensor:
-        """The labels of these nodes, and ``UNLABELLED`` for all others."""
-        labels = torch.full_like(self.data.labels, UNLABELLED)
-        return labels.index_copy_(0, labelled, self.data.labels[labelled])
+    def task(self, labelled: Tensor) -> Task:
+        """The data's task, fitted to these nodes."""
+        return self.data.task.fitted(self.data.labels[labelled])
 
     def problem(self, model: type[Model], config: Settings, labelled: Tensor) -> Problem:
-        """Of the labels, the result holds only those of the nodes ``labelled``."""
-        return self.problem_with(model, config, self.known_labels(labelled))
+        """Of the targets, the result holds only those of the nodes ``labelled``."""
+        task = self.task(labelled)
+        return self.problem_with(model, config, task.scaled(task.only(self.data.labels, labelled)))
 
     def problem_with(self, model: type[Model], config: Settings, labels: Tensor) -> Problem:
-        """The same, given each node's training label or ``UNLABELLED``."""
+        """The same, given scaled targets that are known for the training nodes only."""
         needs, norm = model.needs(config), config.feature_norm
         inputs = {"x": self._source(norm).features}
         inputs |= {name: self._build(make, norm) for name, make in needs.node_inputs.items()}
         if needs.labels:
-            inputs["labels"], given = labels, (self._source(norm), labels, self.data.num_classes)
+            inputs["labels"], given = labels, (self._source(norm), labels, self.data.task)
             inputs |= {name: make(*given) for name, make in needs.label_inputs.items()}
         relations = {name: self._build(make, norm) for name, make in needs.relations.items()}
         return Problem(needs, self.data.num_nodes, inputs, relations)
 
     def sizes(self, problem: Problem) -> Sizes:
         edges = {name: relation.weight.shape[-1] for name, relation in problem.relations.items()}
-        return Sizes(self.data.num_features, self.data.num_classes, self.data.num_nodes, edges)
+        return self._sizes(edges)
 
     def estimated_sizes(self, needs: Needs) -> Sizes:
         """Sizes before anything is built. A relation that can be large has an ``estimate``."""
@@ -88,4 +87,9 @@ class Preparer:
             name: make.estimate(source) if hasattr(make, "estimate") else usual
             for name, make in needs.relations.items()
         }
-        return Sizes(data.num_features, data.num_classes, data.num_nodes, edges)
+        return self._sizes(edges)
+
+    def _sizes(self, edges: dict[str, int]) -> Sizes:
+        data = self.data
+        types = (len(names) if names else 1 for names in (data.edge_types, data.node_types))
+        return Sizes(data.num_features, data.num_classes, data.num_nodes, edges, data.task, *types)

@@ -10,9 +10,9 @@ from time import perf_counter
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from hogzoo.core import Batch, Model, Settings
+from hogzoo.core import Batch, Model, Settings, Task
+from hogzoo.core.metrics import merit
 from hogzoo.errors import TrainingError
 from hogzoo.kernels import use_backend
 from hogzoo.kernels.cpu.buffers import BufferPool
@@ -21,20 +21,20 @@ from hogzoo.sampling import Problem, Scored, mini_batches, shard
 from hogzoo.training.inference import Predictor
 from hogzoo.training.objective import Objective
 from hogzoo.training.optimiser import Adam
-from hogzoo.training.plan import FULL_BATCH, Plan
-from hogzoo.training.team import Team
+from hogzoo.training.plan import FULL_BATCH, BatchPlan
+from hogzoo.training.processes import Processes
 
 
 @dataclass(frozen=True, eq=False)
 class Targets:
     """All that the trainer knows of the labels. Test nodes are not in it."""
 
+    task: Task
+    metric: str
     train: Tensor
     train_labels: Tensor
     val: Tensor
     val_labels: Tensor
-    score: Callable[[Tensor], float]
-    """The validation metric of logits with a row for each of ``val``; higher is better."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,6 @@ class Epoch:
     val_loss: float
     val_score: float
     seconds: float
-
-    def merit(self) -> tuple[float, float]:
-        """Small validation sets often tie, and then the lower loss wins."""
-        return self.val_score, -self.val_loss
 
 
 @contextmanager
@@ -77,12 +73,12 @@ class Trainer:
         model: Model,
         problem: Problem,
         targets: Targets,
-        plan: Plan,
+        plan: BatchPlan,
         seed: int,
-        team: Team,
+        processes: Processes,
     ) -> None:
         self.model, self.problem, self.targets = model, problem, targets
-        self.plan, self.seed, self.team = plan, seed, team
+        self.plan, self.seed, self.processes = plan, seed, processes
         self.predictor = Predictor(model, problem, plan)
         self.config: Settings = model.config
         self.optimiser = Adam(model, self.config)
@@ -95,9 +91,10 @@ class Trainer:
         is_reused = plan.batch_size == FULL_BATCH and not getattr(self.config, "input_dropout", 0)
         self._products = SharedProducts(problem.inputs["x"] if is_reused else None)
         self._edge_parameters = list(model.edge_parameters().values())
-        self._objective = team.wrap(Objective(model), self._edge_parameters)
-        labels = torch.zeros(problem.num_nodes, dtype=torch.int64)
-        self._labels = labels.index_copy_(0, targets.train, targets.train_labels).to(plan.device)
+        self._objective = processes.wrap(Objective(model, targets.task), self._edge_parameters)
+        scaled = targets.task.scaled(targets.train_labels)
+        labels = scaled.new_full((problem.num_nodes, *scaled.shape[1:]), targets.task.unknown)
+        self.labels = labels.index_copy_(0, targets.train, scaled).to(plan.device)
 
     @property
     def is_done(self) -> bool:
@@ -117,15 +114,17 @@ class Trainer:
         loss = self.train_pass(number, on_batch)
         with self._recycling():
             logits = self.logits(self.targets.val)
-        val_loss = float(cross_entropy(logits, self.targets.val_labels))
+        task, wanted = self.targets.task, self.targets.val_labels
+        val_loss = float(task.loss(logits, task.scaled(wanted)))
         if not (isfinite(loss) and isfinite(val_loss)):
             raise TrainingError(
                 f"The loss became NaN or infinite in epoch {number}. "
                 "Lower lr, or scale down the features."
             )
-        epoch = Epoch(number, loss, val_loss, self.targets.score(logits), perf_counter() - started)
+        score = task.score_outputs(self.targets.metric, logits, wanted)
+        epoch = Epoch(number, loss, val_loss, score, perf_counter() - started)
         self.history.append(epoch)
-        if self.best is None or epoch.merit() > self.best.merit():
+        if self.best is None or self._merit(epoch) > self._merit(self.best):
             self.best = epoch
             for name, weight in self.model.state_dict().items():
                 self.best_weights[name].resize_as_(weight).copy_(weight)
@@ -137,39 +136,39 @@ class Trainer:
             return 0.0  # a model with no parameters
         self.model.train()
         total = torch.zeros((), device=self.plan.device)
-        device, team = self.plan.device, self.team
+        device, processes = self.plan.device, self.processes
         with (
             use_backend(self.plan.backend),
-            seeded(device, self.seed, number, team.rank),
+            seeded(device, self.seed, number, processes.rank),
             torch.enable_grad(),
             self._recycling(),
         ):
             steps_before = (number - 1) * self.batches_per_epoch
             for step, scored in enumerate(self._batches(number), steps_before):
-                loss = self._objective(scored, self._labels.index_select(0, scored.nodes))
-                if team.size > 1:
-                    loss = loss * (scored.share * team.size)
+                loss = self._objective(scored, self.labels.index_select(0, scored.nodes))
+                if processes.size > 1:
+                    loss = loss * (scored.share * processes.size)
                 loss.backward()
                 for parameter in self._edge_parameters:
-                    team.average(parameter)
+                    processes.average(parameter)
                 self._products.forget()
                 self.optimiser.step(self._lr_factor(step))
                 total += loss.detach()
                 on_batch()
-        team.follow_first(self.model.buffers())
-        return float(team.sum(total)) / (self.batches_per_epoch * team.size)
+        processes.follow_first(self.model.buffers())
+        return float(processes.sum(total)) / (self.batches_per_epoch * processes.size)
 
     def logits(self, nodes: Tensor) -> Tensor:
         """Each node is scored by one process, and all get the same result."""
-        if self.team.size == 1:
+        if self.processes.size == 1:
             return self.predictor.logits(nodes)
-        rank, ranks = self.team.rank, self.team.size
+        rank, ranks = self.processes.rank, self.processes.size
         mine, share = shard(nodes, rank, ranks)
         part = self.predictor.logits(mine)
         logits = part.new_zeros(len(nodes), part.shape[1])
         if share:
             logits[rank::ranks] = part
-        return self.team.sum(logits.to(self.plan.device)).cpu()
+        return self.processes.sum(logits.to(self.plan.device)).cpu()
 
     def tensors(self) -> dict[str, Tensor]:
         """With ``history``, all that the next epoch depends on."""
@@ -190,7 +189,11 @@ class Trainer:
             name: int(tensors[f"steps/{name}"]) for name in self.optimiser.steps
         }
         self.history = list(history)
-        self.best = max(self.history, key=Epoch.merit)
+        self.best = max(self.history, key=self._merit)
+
+    def _merit(self, epoch: Epoch) -> tuple[float, float]:
+        """Small validation sets often tie, and then the lower loss wins."""
+        return merit(self.targets.metric, epoch.val_score), -epoch.val_loss
 
     def _lr_factor(self, step: int) -> float:
         steps = self.config.epochs * self.batches_per_epoch
@@ -204,7 +207,7 @@ class Trainer:
             yield
 
     def _batches(self, number: int) -> Iterable[Scored]:
-        plan, team = self.plan, self.team
+        plan, processes = self.plan, self.processes
         if plan.batch_size == FULL_BATCH:
             return [self._full_batch]
         return mini_batches(
@@ -214,13 +217,13 @@ class Trainer:
             plan.fanouts,
             (self.seed, number),
             plan.device,
-            team.rank,
-            team.size,
+            processes.rank,
+            processes.size,
         )
 
     @cached_property
     def _full_batch(self) -> Scored:
-        nodes, share = shard(self.targets.train, self.team.rank, self.team.size)
+        nodes, share = shard(self.targets.train, self.processes.rank, self.processes.size)
         if not self.problem.needs.steps:
             return Scored(Batch(self.problem.rows(nodes), []), nodes, None, share).to(
                 self.plan.device

@@ -12,7 +12,7 @@ from hogzoo.models import MODELS
 from hogzoo.models.presets import presets_for
 from hogzoo.sampling import ALL
 from hogzoo.training import Predictor, inference
-from hogzoo.training.plan import Plan
+from hogzoo.training.plan import BatchPlan
 from tests.graphs import GRAPHS, assert_close, labelled, trainer_for
 
 CPU = torch.device("cpu")
@@ -74,7 +74,7 @@ def test_inference_in_small_chunks_gives_the_whole_graphs_outputs(name, sparse, 
     monkeypatch.setattr(inference, "CHUNK_NODES", 4)
     model, problem = shaken(trainer_for(name, labelled(GRAPHS["random"](), sparse=sparse)))
     nodes = torch.randperm(24)[: 24 if problem.needs.whole_graph else 9]
-    plan = Plan(CPU, "numba", 24, (ALL, ALL), approximate=problem.needs.whole_graph)
+    plan = BatchPlan(CPU, "numba", 24, (ALL, ALL), approximate=problem.needs.whole_graph)
     expected = model(problem.whole()).logits[nodes]
     assert_close(Predictor(model, problem, plan).logits(nodes), expected, 1e-3)
 

@@ -12,10 +12,10 @@ import hogzoo
 from hogzoo.core import Source
 from hogzoo.graph.folds import Folds
 from hogzoo.graph.roles import Roles
+from hogzoo.runs.transfer import transfer
 from hogzoo.sampling import Scored
 from hogzoo.training import seeded
 from hogzoo.training.objective import Objective
-from hogzoo.workflows.transfer import transfer
 from tests.graphs import GRAPHS, assert_close, dense_adjacency, labelled, rw, sym, trainer_for
 from tests.models.dense_forms import affine, assert_matches_formula, layer_norm
 

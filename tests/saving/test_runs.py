@@ -13,9 +13,9 @@ import torch
 import hogzoo
 from hogzoo import HogzooError
 from hogzoo.models import MODELS
+from hogzoo.runs import checkpoint
 from hogzoo.saving.folder import CHECKPOINT, RunFolder
 from hogzoo.training import Trainer
-from hogzoo.workflows import checkpoint
 from tests.graphs import GRAPHS, assert_close, labelled
 
 SMALL = {"hidden": 8, "mlp_hidden": 8, "device": "cpu"}
@@ -179,7 +179,7 @@ def test_a_checkpoint_is_not_mixed_with_other_choices(tmp_path, monkeypatch):
 def test_a_killed_process_resumes(tmp_path):
     options = {"splits": [0], "epochs": 300, "patience": 0, "out": str(tmp_path), **SMALL}
     code = (
-        "import hogzoo, hogzoo.workflows.checkpoint as c; c.SECONDS_BETWEEN = 0\n"
+        "import hogzoo, hogzoo.runs.checkpoint as c; c.SECONDS_BETWEEN = 0\n"
         f"hogzoo.train_splits(**{options})"
     )
     with subprocess.Popen([sys.executable, "-c", code]) as process:

@@ -9,7 +9,7 @@ from hogzoo import HogzooError
 from hogzoo.core import Sizes
 from hogzoo.kernels import memory
 from hogzoo.models import find_model
-from hogzoo.training import choose_device, make_plan, plan
+from hogzoo.training import Compute, choose_device, make_plan, plan
 
 CORA = Sizes(1433, 7, 2708, {"pairs": 99_596})
 MIDDLING = Sizes(128, 40, 90_000, {"pairs": 3_000_000})
@@ -23,7 +23,7 @@ def plan_with(monkeypatch):
             monkeypatch.setattr(module, "free_memory", lambda device: free)
         model = find_model("hog-gcn")
         config = model.Config.parse(settings or {})
-        return make_plan(model, config, sizes, torch.device("cpu"), **options)
+        return make_plan(model, config, sizes, torch.device("cpu"), Compute(**options))
 
     return make
 

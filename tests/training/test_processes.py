@@ -71,10 +71,12 @@ def test_without_randomness_two_processes_learn_one_processs_weights(tmp_path):
 
 def test_a_worker_that_dies_ends_the_other_with_an_error():
     # Without torchrun, as on two machines, where no launcher sees both.
-    team = ENV | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
+    processes = ENV | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": "2"}
     command = [sys.executable, *TRAIN, "--epochs", "100000", "--patience", "0"]
     first, second = (
-        subprocess.Popen(command, env=os.environ | team | {"RANK": rank}, stderr=subprocess.PIPE)
+        subprocess.Popen(
+            command, env=os.environ | processes | {"RANK": rank}, stderr=subprocess.PIPE
+        )
         for rank in "01"
     )
     try:

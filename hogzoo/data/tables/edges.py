@@ -18,7 +18,7 @@ _ROW_NUMBERS = ("column 1", "Unnamed: 0")
 
 
 @dataclass(frozen=True, eq=False)
-class Edges:
+class EdgeList:
     sources: np.ndarray
     targets: np.ndarray
     directed: bool
@@ -32,7 +32,7 @@ def read_edges(
     *,
     forced: bool | None,
     default: bool | None,
-) -> Edges:
+) -> EdgeList:
     """Direction is ``forced``, else as a column says, else ``default``, else as edges suggest."""
     source, target = _choose_ends(table, ends)
     with ThreadPoolExecutor(2) as pool:
@@ -64,7 +64,7 @@ def read_edges(
     ]
     if unused := [name for name in table.columns if name not in (source, target, type_column)]:
         notes.append(f"Edge columns not used: {listed(unused)}. {NO_WEIGHTS}")
-    return Edges(sources, targets, directed, notes)
+    return EdgeList(sources, targets, directed, notes)
 
 
 def _choose_ends(table: Table, ends: Sequence[str]) -> Sequence[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from hogzoo.data.encoding import Category, Feature, Flags, Number
-from hogzoo.data.raw import is_sparse_enough
+from hogzoo.data.matrices import is_sparse_enough
 from hogzoo.data.tables.numbers import Numbers, read_vectors
 from hogzoo.data.tables.table import Table, coded
 from hogzoo.data.wording import counted, listed

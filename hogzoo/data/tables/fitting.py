@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from hogzoo.data.encoding import Category, Feature, Flags, Number, Vector
-from hogzoo.data.raw import is_sparse_enough
+from hogzoo.data.matrices import is_sparse_enough
 from hogzoo.data.tables.numbers import Numbers, holds_vectors, read_vectors
 from hogzoo.data.tables.table import Table, coded
 from hogzoo.data.wording import counted, listed, spelling_notes

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from hogzoo.data.dataset import UNLABELLED
-from hogzoo.data.raw import PLAUSIBLE_CLASSES
 from hogzoo.data.tables import words
 from hogzoo.data.tables.numbers import GAPS, is_number
 from hogzoo.data.tables.table import Table, coded, key
+from hogzoo.data.targets import PLAUSIBLE_CLASSES
 from hogzoo.data.wording import counted, listed, spelling_notes
 from hogzoo.errors import DataError
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from hogzoo.data.options import ReadOptions
 from hogzoo.data.paths import existing_path, is_networkx, suffix, tables_in
 from hogzoo.data.raw import RawData
-from hogzoo.data.request import Request
 from hogzoo.data.tables import words
 from hogzoo.data.tables.assemble import assemble, node_header_words
 from hogzoo.data.tables.delimited import read_delimited
@@ -22,31 +22,31 @@ from hogzoo.errors import DataError, SettingError
 _GRAPH_FILES = {".graphml": read_graphml, ".gml": read_gml}
 
 
-def read_tables(nodes: Any, edges: Any, request: Request) -> RawData:
+def read_tables(nodes: Any, edges: Any, options: ReadOptions) -> RawData:
     """Two tables; a graph that has both; or a node table with that graph's edges."""
     graph = _open_graph(edges)
     if nodes is None:
         if graph is None:
             raise SettingError("Edges alone are not enough: give --nodes too, for the classes.")
-        return assemble(graph, request)
-    node_table = _open_table(nodes, "nodes", node_header_words(request))
+        return assemble(graph, options)
+    node_table = _open_table(nodes, "nodes", node_header_words(options))
     if graph is None:
-        if request.saved and not request.ends:
-            request = replace(request, ends=request.saved.ends)
-        header_words = (*words.EDGE_HEADER, *(key(e) for e in request.ends if not e.isdigit()))
+        if options.saved and not options.ends:
+            options = replace(options, ends=options.saved.ends)
+        header_words = (*words.EDGE_HEADER, *(key(e) for e in options.ends if not e.isdigit()))
         graph = GraphTables("", node_table, _open_table(edges, "edges", header_words))
     else:
         name = Path(graph.name).name
         note = f"Only the edges of {name} are used, and not its nodes' attributes."
         graph = replace(graph, nodes=node_table, edges=graph.edges.noting(note), id=None)
-    return assemble(replace(graph, name=node_table.name), request)
+    return assemble(replace(graph, name=node_table.name), options)
 
 
-def read_folder(folder: Path, request: Request) -> RawData:
+def read_folder(folder: Path, options: ReadOptions) -> RawData:
     if (folder / "meta.yaml").exists():
         from hogzoo.data.tables.csv_dataset import read_csv_dataset
 
-        return assemble(read_csv_dataset(folder), request)
+        return assemble(read_csv_dataset(folder), options)
     found = []
     for role in ("nodes", "edges"):
         files = tables_in(folder, role)
@@ -57,7 +57,7 @@ def read_folder(folder: Path, request: Request) -> RawData:
                 "Name the two files with --nodes and --edges."
             )
         found += files
-    return replace(read_tables(found[0], found[1], request), name=str(folder))
+    return replace(read_tables(found[0], found[1], options), name=str(folder))
 
 
 def _open_graph(source: Any) -> GraphTables | None:

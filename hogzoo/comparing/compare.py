@@ -1,0 +1,130 @@
+"""Models x data sets x splits x seeds, with the same budget for each model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from hogzoo.comparing.entries import ComparedData, make_entries, read_columns, read_models
+from hogzoo.comparing.scheduler import Scheduler
+from hogzoo.comparing.workers import default_workers
+from hogzoo.core import SearchSpace
+from hogzoo.errors import RunError, SettingError
+from hogzoo.reports.comparison import Cell, Comparison
+from hogzoo.runs.checks import require_known, whole_number
+from hogzoo.runs.progress import Progress
+from hogzoo.saving.files import Location
+from hogzoo.saving.records import COMPARISON
+from hogzoo.training import choose_device
+
+Splits = Sequence[int] | str
+
+
+def compare(
+    models: Any,
+    data: Any = "demo",
+    *,
+    splits: Splits | Mapping[str, Splits] = "all",
+    seeds: Sequence[int] = (0,),
+    trials: int | Mapping[str, int] = 0,
+    tune_splits: Splits | Mapping[str, Splits] = (0,),
+    out: Location | None = None,
+    baseline: str | None = None,
+    presets: bool = False,
+    settings_files: Sequence[Location] = (),
+    pair_settings: Mapping[tuple[str, str], Mapping[str, Any]] | None = None,
+    spaces: Mapping[str, SearchSpace] | None = None,
+    prune: bool = True,
+    jobs: int | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> Comparison:
+    """Train every model on the same splits and seeds of every data set.
+
+    Args:
+        models: A list of what :func:`hogzoo.train` takes, or a dict of them by label. An entry may
+            be ``(model, settings)``, as in ``{"k=1": ("hog-gcn", {"k": 1})}``.
+        data: A list of what :func:`hogzoo.load` takes, or a dict of them by label.
+        splits: Like ``trials`` and ``tune_splits``, one choice or a dict by data label.
+        trials: Tune each model on each data set first, on ``tune_splits`` with the first seed.
+        out: A folder for the cells and reports. Cells that it has are not trained again.
+        baseline: The label to test the other models against. By default every pair is tested.
+        presets: Use shipped settings, although each model's had a different budget.
+        settings_files: From :func:`hogzoo.tune`; each applies to the model and data it names.
+        pair_settings: By (model label, data label). They win over all other settings.
+        spaces: By model label, a space to search in place of the model's own.
+        jobs: Worker processes, or 0 for none. By default one for each core, or one with a GPU.
+        settings: For every model. Settings that are given in any way are not searched.
+    """
+    requests = read_models(models, settings)
+    require_known("model", [*(spaces or {}), *([] if baseline is None else [baseline])], requests)
+    listed = seeds if isinstance(seeds, Sequence) else ()
+    chosen_seeds = [whole_number("A seed", seed, 0) for seed in listed]
+    if not chosen_seeds or len(set(chosen_seeds)) < len(chosen_seeds):
+        raise SettingError(f"Name each seed once, in a list; not {seeds!r}.")
+    on_gpu = choose_device(settings.get("device", "auto")).type == "cuda"
+    columns = read_columns(data, splits, tune_splits, trials)
+    entries = make_entries(requests, columns, presets, settings_files, pair_settings or {})
+    if jobs is None:
+        jobs = 1 if on_gpu else min(default_workers(column.data) for column in columns.values())
+    jobs, report = whole_number("jobs", jobs, 0), Progress(progress)
+    notes = tuple(_notes(list(columns.values()), presets, bool(settings_files or pair_settings)))
+    for note in notes:
+        report.say(note)
+    with ExitStack() as held:
+        folder = Path(held.enter_context(TemporaryDirectory()) if out is None else out).expanduser()
+        record: dict[str, Any] = {"notes": notes, "baseline": baseline, "cells": []}
+        held.enter_context(COMPARISON.holding(folder, record, wait=False))
+        cells = Scheduler(folder, chosen_seeds, jobs, report).run(entries, spaces or {}, prune)
+        comparison = Comparison(cells, notes, baseline)
+        if out is not None:
+            from hogzoo.reports.comparison_files import write_reports
+
+            COMPARISON.write(COMPARISON.marker(folder), asdict(comparison))
+            write_reports(comparison, folder)
+            report.say(f"The tables and report.html are in {out}.")
+    return comparison
+
+
+def load_comparison(path: Location) -> Comparison:
+    """The last comparison that finished in a folder."""
+    file = COMPARISON.marker(Path(path).expanduser())
+    record = COMPARISON.read(file)
+    if not record["cells"]:
+        raise RunError(f"The comparison in {path} is unfinished. Run the same command again.")
+    try:
+        cells = tuple(Cell(**cell) for cell in record["cells"])
+        return Comparison(cells, tuple(record["notes"]), record["baseline"])
+    except TypeError as error:
+        raise RunError(f"{file} is damaged ({error}).") from error
+
+
+def _notes(columns: list[ComparedData], presets: bool, has_own: bool) -> Iterator[str]:
+    if presets:
+        yield "Shipped presets are used where they exist, so the models' budgets are not equal."
+    else:
+        yield "Shipped presets are off, so that no model gains from earlier tuning."
+    if has_own:
+        yield "Some settings were given for one model and data set; their budget is not counted."
+    budgets: dict[str, list[str]] = {}
+    for column in columns:
+        budget = "no model was tuned here"
+        if column.trials:
+            budget = (
+                f"each model had {column.trials} trials, the first being its defaults, scored on "
+                f"the validation nodes of split{'s' * (len(column.tune_splits) > 1)} "
+                f"{', '.join(map(str, column.tune_splits))}"
+            )
+        budgets.setdefault(budget, []).append(column.label)
+    for budget, labels in budgets.items():
+        yield f"On {', '.join(labels)}, {budget}."
+    if any(column.trials and len({*column.splits, *column.tune_splits}) > 1 for column in columns):
+        yield (
+            "One choice of settings serves all splits. Each tuning split had its own test labels "
+            "erased, but splits overlap: its training and validation nodes are test nodes in other "
+            "splits. This is the field's usual protocol, and it can raise every tuned score."
+        )
+    for column in columns:
+        yield from (f"{column.label}: {note}" for note in column.data.notes)

@@ -1,0 +1,80 @@
+"""The metrics: their names, which way is better, and their formulas on one column."""
+
+import numpy as np
+
+ACCURACY = "accuracy"
+MACRO_F1 = "macro-f1"
+ROC_AUC = "roc-auc"
+AVERAGE_PRECISION = "average-precision"
+R2 = "r2"
+RMSE = "rmse"
+MAE = "mae"
+METRICS = (ACCURACY, MACRO_F1, ROC_AUC, AVERAGE_PRECISION, R2, RMSE, MAE)
+
+
+def is_error(metric: str) -> bool:
+    """Whether lower is better. Such a score is in the target's units; the others are shares."""
+    return metric in (RMSE, MAE)
+
+
+def merit(metric: str, score: float) -> float:
+    """The score, signed so that higher is better. It is its own inverse."""
+    return -score if is_error(metric) else score
+
+
+def score_text(metric: str, score: float | None) -> str:
+    """A share in per cent, or an error to four figures."""
+    if score is None:
+        return "-"
+    return f"{score:.4g}" if is_error(metric) else f"{100 * score:.2f}"
+
+
+def roc_auc(scores: np.ndarray, is_positive: np.ndarray) -> float:
+    """The chance that a positive node outranks a negative one. A tie counts as half."""
+    negatives, positives = np.sort(scores[~is_positive]), np.sort(scores[is_positive])
+    if not (len(negatives) and len(positives)):
+        return float("nan")
+    below = np.searchsorted(negatives, positives, side="left").sum()
+    below_or_tied = np.searchsorted(negatives, positives, side="right").sum()
+    return float((below + below_or_tied) / (2 * len(negatives) * len(positives)))
+
+
+def precision_curve(
+    scores: np.ndarray, is_positive: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each positive node's score, ascending, with the precision and recall of a cut there."""
+    cuts = np.sort(scores[is_positive])
+    found = len(cuts) - np.searchsorted(cuts, cuts)
+    flagged = len(scores) - np.searchsorted(np.sort(scores), cuts)
+    return cuts, found / flagged, found / max(len(cuts), 1)
+
+
+def average_precision(scores: np.ndarray, is_positive: np.ndarray) -> float:
+    if is_positive.all() or not is_positive.any():
+        return float("nan")
+    return float(precision_curve(scores, is_positive)[1].mean())
+
+
+def best_threshold(probabilities: np.ndarray, is_positive: np.ndarray) -> float:
+    """The cut with the highest F1, halfway between the nodes on either side of it."""
+    if not is_positive.any():
+        return 0.5
+    cuts, precision, recall = precision_curve(probabilities, is_positive)
+    cut = cuts[(precision * recall / (precision + recall)).argmax()]
+    return float(cut + probabilities[probabilities < cut].max(initial=0)) / 2
+
+
+def f1(is_flagged: np.ndarray, is_positive: np.ndarray) -> float:
+    either = is_flagged.sum() + is_positive.sum()
+    return float(2 * (is_flagged & is_positive).sum() / either) if either else float("nan")
+
+
+def macro_f1(predicted: np.ndarray, labels: np.ndarray, classes: int) -> float:
+    """The mean F1 of the classes that occur or are predicted."""
+    either = np.bincount(predicted, minlength=classes) + np.bincount(labels, minlength=classes)
+    both = np.bincount(labels[predicted == labels], minlength=classes)
+    return float(np.mean(2 * both[either > 0] / either[either > 0]))
+
+
+RANKINGS = {ROC_AUC: roc_auc, AVERAGE_PRECISION: average_precision}
+"""The metrics that judge only the order of the nodes, and so leave the threshold open."""

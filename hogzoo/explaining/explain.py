@@ -1,0 +1,192 @@
+"""Measuring what a trained run has learned, for a page of pictures."""
+
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from scipy.sparse.csgraph import dijkstra
+from torch import Tensor
+
+from hogzoo.core.metrics import roc_auc
+from hogzoo.data import UNLABELLED
+from hogzoo.errors import SettingError
+from hogzoo.explaining.influence import influence_on
+from hogzoo.graph import adjacency, csr_of
+from hogzoo.reports.explain import explanation_page
+from hogzoo.reports.explain_record import (
+    ChosenNode,
+    Explanation,
+    Influences,
+    Neighbour,
+    PairValues,
+    Projection,
+)
+from hogzoo.reports.page import check_replaceable
+from hogzoo.runs.run import Run
+from hogzoo.runs.store import one_run
+from hogzoo.saving.files import Location
+from hogzoo.training import Predictor
+
+PAGE = "explain.html"
+LISTED_NEIGHBOURS = 10
+SMALLEST_INFLUENCE = 1e-5
+"""Less than this is float32's rounding."""
+FEWEST_POINTS = 5
+
+
+def explain(
+    run: Run | Location,
+    out: Location | None = None,
+    *,
+    node: str | int | None = None,
+    points: int = 2000,
+) -> Explanation:
+    """Measure a run, or a run's folder, and write ``explain.html`` into the folder ``out``.
+
+    ``node`` is an id as in ``predictions.csv``; by default, a test node of median degree.
+    ``points`` is the most nodes in the t-SNE, and 0 skips it. Without ``out`` nothing is written.
+    """
+    if not isinstance(points, int) or points < 0:
+        raise SettingError(f"points is a number of nodes, or 0 for no t-SNE; not {points!r}.")
+    path = None if out is None else Path(out).expanduser() / PAGE
+    if path:
+        check_replaceable(path)
+    run = one_run(run)
+    study = _Study(run)
+    chosen = study.typical_node() if node is None else study.find(str(node))
+    confusion, probabilities = study.predictions(chosen)
+    explanation = Explanation(
+        model=run.model.name,
+        data=run.data.name,
+        split=run.split,
+        seed=run.seed,
+        metric=run.data.metric,
+        val_score=run.val_score,
+        test_score=run.test_score,
+        settings=run.config.as_dict(),
+        notes=run.notes,
+        classes=study.classes,
+        history=run.history,
+        best_epoch=run.best_epoch,
+        learned=run.model.report(),
+        pairs=study.pairs(),
+        projection=study.projection(points),
+        confusion=confusion,
+        node=study.describe(chosen, probabilities),
+        path=path,
+    )
+    if path:
+        explanation_page(explanation).write(path)
+    return explanation
+
+
+class _Study:
+    def __init__(self, run: Run) -> None:
+        self.run, self.predictor = run, Predictor(run.model, run.problem, run.plan)
+        data, self.split = run.data, run.data.split(run.split)
+        self.ids, self.labels = data.listed_ids(), data.labels.numpy()
+        self.classes = data.listed_classes()
+        self.held_out = torch.cat([self.split.val, self.split.test]).sort().values
+        self.scored = self.split.test if len(self.split.test) else self.split.val
+        self.links: sp.csr_array = adjacency(data.graph)
+        self.degrees = np.diff(self.links.indptr)
+
+    def find(self, node: str) -> int:
+        if node not in self.ids:
+            examples = ", ".join(map(repr, self.ids[:3]))
+            raise SettingError(
+                f"{self.run.data.name} has no node with the id {node!r}. Its ids start {examples}."
+            )
+        return self.ids.index(node)
+
+    def typical_node(self) -> int:
+        nodes = self.scored.numpy()
+        nodes = nodes[np.argsort(self.degrees[nodes], kind="stable")]
+        isolated = np.count_nonzero(self.degrees[nodes] == 0)
+        return int(nodes[(isolated + len(nodes) - 1) // 2 if isolated < len(nodes) else 0])
+
+    def pairs(self) -> dict[str, PairValues]:
+        relations = list(self.run.problem.relations.values())
+        values = self.predictor.edge_data() if relations else {}
+        values.pop("A", None)  # the walk counts are given, not learned
+        if not values:
+            return {}
+        csr = csr_of(relations[0].graph)
+        sources, targets = csr.indices.numpy(), csr.slot_rows.numpy()
+        is_held_out = np.zeros(len(self.labels), bool)
+        is_held_out[self.held_out] = True
+        kept = np.flatnonzero(is_held_out[sources] & is_held_out[targets] & (sources != targets))
+        is_same = self.labels[sources[kept]] == self.labels[targets[kept]]
+        names = sorted(values) if len(kept) else []
+        return {name: _by_kind(values[name].numpy()[kept], is_same) for name in names}
+
+    def projection(self, points: int) -> Projection | None:
+        order = np.random.default_rng(0).permutation(len(self.held_out))
+        nodes = self.held_out[np.sort(order[:points])]
+        if len(nodes) < FEWEST_POINTS:
+            return None
+        embeddings = self.predictor.embeddings(nodes).flatten(1)
+        if (embeddings == embeddings[0]).all():
+            return None
+        ids = tuple(self.ids[node] for node in nodes.tolist())
+        return Projection(ids, _tsne(embeddings), self.labels[nodes.numpy()], len(order))
+
+    def predictions(self, node: int) -> tuple[np.ndarray, Tensor]:
+        """The confusion matrix and ``node``'s probabilities, from one pass of the model."""
+        nodes, rows = torch.cat([self.scored, torch.tensor([node])]).unique(return_inverse=True)
+        logits = self.predictor.logits(nodes)[rows]
+        counts = np.zeros((len(self.classes),) * 2, np.int64)
+        np.add.at(counts, (self.labels[self.scored.numpy()], logits[:-1].argmax(1).numpy()), 1)
+        return counts, logits[-1].softmax(0)
+
+    def describe(self, node: int, probabilities: Tensor) -> ChosenNode:
+        predicted = int(probabilities.argmax())
+        return ChosenNode(
+            id=self.ids[node],
+            label=self._label(node),
+            part=self._part(node),
+            degree=int(self.degrees[node]),
+            prediction=self.classes[predicted],
+            probability=float(probabilities[predicted]),
+            influences=self._influences(node, predicted) if self.run.problem.needs.steps else None,
+        )
+
+    def _influences(self, node: int, predicted: int) -> Influences:
+        slopes = influence_on(self.run, node, predicted)
+        others = slopes.values.index_fill(0, torch.tensor(node), 0)
+        strongest = others.abs().argsort(descending=True, stable=True)[:LISTED_NEIGHBOURS]
+        hops = dijkstra(self.links, indices=node, unweighted=True)
+        neighbours = tuple(
+            Neighbour(
+                id=self.ids[other],
+                influence=float(others[other]),
+                hops=int(hops[other]) if np.isfinite(hops[other]) else None,
+                label=self._label(other),
+                part=self._part(other),
+            )
+            for other in strongest.tolist()
+            if abs(others[other]) >= SMALLEST_INFLUENCE
+        )
+        own = float(slopes.values[node])
+        return Influences(slopes.of, neighbours, own, float(others.sum()), slopes.exact)
+
+    def _label(self, node: int) -> str | None:
+        return None if self.labels[node] == UNLABELLED else self.classes[self.labels[node]]
+
+    def _part(self, node: int) -> str | None:
+        return next((part for part, nodes in self.split.parts().items() if node in nodes), None)
+
+
+def _by_kind(values: np.ndarray, is_same: np.ndarray) -> PairValues:
+    auc = roc_auc(values, is_same)
+    return PairValues(values[is_same], values[~is_same], None if np.isnan(auc) else auc)
+
+
+def _tsne(embeddings: Tensor) -> np.ndarray:
+    from sklearn.manifold import TSNE
+
+    perplexity = min(30, (len(embeddings) - 1) / 3)
+    # The start is a projection on two principal axes, which one column would not have.
+    rows = torch.nn.functional.pad(embeddings, (0, 1)).numpy()
+    return TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(rows)

@@ -1,0 +1,1 @@
+"""Describing a graph, the zoo and this installation."""

@@ -1,0 +1,1 @@
+"""Training a model, and saving, opening and using the result."""

@@ -1,0 +1,72 @@
+"""What is asked for: a model, its settings, and where and in what batches it is trained."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from math import ceil
+from typing import Any
+
+from hogzoo.core import Model, Settings
+from hogzoo.data import Dataset
+from hogzoo.models import find_model
+from hogzoo.models.presets import Preset, find_preset
+from hogzoo.training.compute import COMPUTE_OPTIONS, Compute
+
+_LEAST_WHEN_SAMPLED = {"epochs": 30, "patience": 5}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A setting is the given one, or else the preset's, or else the model's default."""
+
+    model: type[Model]
+    label: str
+    compute: Compute = field(default_factory=Compute)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those that were given, checked, and as JSON values rather than their text."""
+    preset: Preset | None = None
+
+    @classmethod
+    def of(cls, model: Any, keywords: Mapping[str, Any], label: str | None = None) -> "Request":
+        """From what a user names, and a call's keywords: ``Compute``'s fields, and settings."""
+        found = find_model(model)
+        compute = {name: keywords[name] for name in COMPUTE_OPTIONS if name in keywords}
+        settings = {name: value for name, value in keywords.items() if name not in compute}
+        named = found.name if label is None else label
+        return cls(found, named, Compute(**compute)).with_settings(settings)
+
+    def with_settings(self, *layers: Mapping[str, Any]) -> "Request":
+        """Later ones win."""
+        given = {
+            name.removesuffix("_"): value
+            for layer in (self.settings, *layers)
+            for name, value in layer.items()
+        }
+        parsed = replace(self, settings=given).config.as_dict()
+        return replace(self, settings={name: parsed[name] for name in given})
+
+    def starting_from(self, tuned: Mapping[str, Any]) -> "Request":
+        """With a settings file's values, in place of a preset, under those already given."""
+        return replace(self, settings={}, preset=None).with_settings(tuned, self.settings)
+
+    def with_preset(self, data: Dataset) -> "Request":
+        """With the settings shipped for this model on this data set, if there are any."""
+        return replace(self, preset=find_preset(self.model.name, data.name))
+
+    @property
+    def config(self) -> Settings:
+        """With None for each setting that depends on the data."""
+        shipped = self.preset.settings if self.preset else {}
+        return self.model.Config.parse({**shipped, **self.settings})
+
+    def config_for(self, data: Dataset, split: int, batch_size: int) -> Settings:
+        """With every setting filled in."""
+        training_nodes = len(data.split(split).train)
+        config = self.config.fitted_to(data.num_features, data.num_classes, training_nodes)
+        # Default epochs and patience count full-batch steps, and a sampled epoch makes many.
+        steps = ceil(training_nodes / (batch_size or training_nodes))
+        chosen: dict[str, Any] = {"lr_decay": steps > 1} if config.lr_decay is None else {}
+        for name, least in _LEAST_WHEN_SAMPLED.items():
+            if name not in self.settings:
+                default = getattr(config, name)
+                chosen[name] = min(default, max(least, ceil(default / steps)))
+        return config.model_copy(update=chosen)

@@ -1,0 +1,187 @@
+"""Searching a model's settings, on data whose test labels are erased."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from hogzoo.core import Range, SearchSpace
+from hogzoo.data import Dataset
+from hogzoo.errors import TrainingError
+from hogzoo.runs.progress import Progress
+from hogzoo.runs.request import Request
+from hogzoo.runs.runner import Runner
+from hogzoo.saving.records import SETTINGS, key_of
+from hogzoo.training import Preparer, Trainer
+from hogzoo.tuning import study as study_folder
+from hogzoo.tuning.blinding import blind_preparer
+from hogzoo.tuning.identity import identity_of
+from hogzoo.tuning.space import distribution_of, draw
+from hogzoo.tuning.trials import Trials, quiet_optuna
+
+# A trial can be pruned after these epochs, and at the end of each split but the last.
+_PRUNING_EPOCHS = tuple(2**power for power in range(6, 16))
+_STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    """From 0, which is the model's defaults."""
+    state: str
+    """``complete``, ``pruned`` or ``failed``."""
+    val: float | None
+    """The mean over the tuning splits, if it is complete."""
+    settings: dict[str, Any]
+    """What was drawn."""
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Tuning:
+    model: str
+    data: str
+    metric: str
+    splits: tuple[int, ...]
+    seed: int
+    settings: dict[str, Any]
+    """The fixed settings and the best trial's. They apply to the defaults, not to a preset."""
+    best: Trial
+    trials: tuple[Trial, ...]
+
+    @property
+    def source(self) -> str:
+        which = f"split{'s' * (len(self.splits) > 1)} {', '.join(map(str, self.splits))}"
+        return f"the best of {len(self.trials)} trials on the validation nodes of {which}"
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"source": self.source}
+
+
+@dataclass(frozen=True)
+class Search:
+    request: Request
+    space: SearchSpace
+    data: str
+    """The :func:`blind_fingerprint`."""
+    splits: Sequence[int]
+    seed: int
+    prune: bool
+
+    def identity(self) -> dict[str, Any]:
+        """Without the number of trials, so that a study can be extended."""
+        space = {
+            name: values._asdict() if isinstance(values, Range) else values
+            for name, values in self.space.items()
+        }
+        choices = {"splits": list(self.splits), "seed": self.seed, "prune": self.prune}
+        return identity_of(self.request) | {"data": self.data, "space": space} | choices
+
+    def run(
+        self,
+        preparer: Preparer,
+        count: int,
+        folder: Path | None,
+        url: str | None = None,
+        progress: bool = False,
+    ) -> Tuning:
+        """Bring the study to ``count`` trials."""
+        identity, data, report = self.identity(), preparer.data, Progress(progress)
+        blind = [blind_preparer(preparer, split) for split in self.splits]
+        if folder is not None:
+            study_folder.claim(folder, identity)
+        with quiet_optuna():
+            trials = self._trials(count, folder, url)
+            for ended in map(_record, trials.run(partial(self._score, trials, blind))):
+                outcome = ended.state if ended.val is None else f"val {100 * ended.val:.2f}"
+                report.say(f"Trial {ended.number}: {outcome}. {ended.error or ''}".strip())
+            tuning = self._best_of(tuple(map(_record, trials.started())), data)
+        if folder is not None:
+            record = tuning.as_dict()
+            rows = record.pop("trials")
+            columns = {key: [row[key] for row in rows] for key in ("number", "state", "val")}
+            columns |= {
+                key: [str(row["settings"].get(key, "default")) for row in rows]
+                for key in self.space
+            }
+            columns["error"] = [row["error"] for row in rows]
+            study_folder.write_outcome(folder, record | {"trials": len(rows)}, columns)
+        return tuning
+
+    def finished(self, data: Dataset, count: int, folder: Path) -> Tuning | None:
+        """The outcome, if the study in ``folder`` has one and needs no more trials."""
+        if not SETTINGS.marker(folder).exists():
+            return None
+        with quiet_optuna():
+            started = self._trials(count, folder).started()
+        ended = tuple(_record(trial) for trial in started if trial.state.is_finished())
+        has_best = any(trial.val is not None for trial in ended)
+        return self._best_of(ended, data) if has_best and len(ended) == count else None
+
+    def _trials(self, count: int, folder: Path | None, url: str | None = None) -> Trials:
+        name = f"hogzoo-{key_of(self.identity())}"
+        return Trials(study_folder.open_storage(folder, url), name, count, self.seed)
+
+    def _best_of(self, trials: tuple[Trial, ...], data: Dataset) -> Tuning:
+        complete = [trial for trial in trials if trial.val is not None]
+        if not complete:
+            raise TrainingError(f"Every trial failed. The first: {trials[0].error}")
+        best = max(complete, key=lambda trial: trial.val or 0.0)
+        settings = dict(self.request.with_settings(best.settings).settings)
+        about = self.request.model.name, data.name, data.metric, tuple(self.splits), self.seed
+        return Tuning(*about, settings, best, trials)
+
+    def _score(self, trials: Trials, blind: list[Preparer], trial: optuna.Trial) -> float:
+        if trial.number:
+            drawn = {name: draw(trial, name, values) for name, values in self.space.items()}
+        else:
+            drawn = {}
+            self._show_defaults(trials, blind[0])
+        request, scores = self.request.with_settings(drawn), list[float]()
+
+        # Sums, because Optuna judges a trial by the highest value that it has reported.
+        def check(stage: int, score: float) -> None:
+            if self.prune:
+                trial.report(sum(scores) + score, len(scores) * (len(_PRUNING_EPOCHS) + 1) + stage)
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+
+        def after_epoch(trainer: Trainer) -> None:
+            if trainer.best and len(trainer.history) in _PRUNING_EPOCHS and not trainer.is_done:
+                check(_PRUNING_EPOCHS.index(len(trainer.history)), trainer.best.val_score)
+
+        for preparer in blind:
+            runner = Runner(request, preparer)
+            score = runner.finish(
+                runner.trainer(0, self.seed), 0, Progress(False), after_epoch
+            ).val_score
+            if preparer is not blind[-1]:
+                check(len(_PRUNING_EPOCHS), score)
+            scores.append(score)
+        return fmean(scores)
+
+    def _show_defaults(self, trials: Trials, preparer: Preparer) -> None:
+        """Tell the sampler where in the space the first trial lies."""
+        defaults = Runner(self.request, preparer).config_for(0).as_dict()
+        for name, values in self.space.items():
+            value, distribution = defaults[name], distribution_of(values)
+            if isinstance(values, Range):
+                is_inside = value is not None and values.low <= value <= values.high
+            else:
+                is_inside = value in values
+            if is_inside:
+                position = distribution.to_internal_repr(value)
+                trials.storage.set_trial_param(trials.id_of(0), name, position, distribution)
+
+
+def _record(trial: FrozenTrial) -> Trial:
+    drawn: Mapping[str, Any] = trial.params if trial.number else {}
+    val = trial.value if trial.state == TrialState.COMPLETE else None
+    return Trial(
+        trial.number, _STATES[trial.state], val, dict(drawn), trial.user_attrs.get("error")
+    )

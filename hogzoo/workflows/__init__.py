@@ -1,1 +1,0 @@
-"""What the commands do, as functions that return records and write nothing to standard output."""

@@ -1,0 +1,187 @@
+import json
+import shutil
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import filelock
+import pytest
+import torch
+
+import hogzoo
+from hogzoo.errors import RunError, SettingError
+from hogzoo.models.presets import presets_for
+from hogzoo.runs.runner import Runner
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "comparison-v1"
+QUICK = {"epochs": 3, "jobs": 0, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def data():
+    return replace(hogzoo.generate(120, 3, num_features=8, num_splits=2), name="small")
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The name of each model that is trained. No reports are drawn."""
+    names, trainer = [], Runner.trainer
+    monkeypatch.setattr(
+        Runner, "trainer", lambda runner, *a: names.append(runner.model.name) or trainer(runner, *a)
+    )
+    monkeypatch.setattr("hogzoo.reports.comparison_files.write_reports", lambda *_: None)
+    return names
+
+
+def test_cells_are_what_train_gives(data, capfd):
+    models = {"narrow": ("mlp", {"hidden": 8}), "gcn": "gcn"}
+    own = {("gcn", "small"): {"lr": 0.1}}
+    comparison = hogzoo.compare(models, data, seeds=[0, 5], pair_settings=own, **QUICK)
+    assert capfd.readouterr() == ("", "")
+    assert len(comparison.cells) == 8
+    for cell in comparison.cells[::3]:
+        model, settings = {"narrow": models["narrow"], "gcn": ("gcn", {"lr": 0.1})}[cell.model]
+        options = {"split": cell.split, "seed": cell.seed, "epochs": 3, "device": "cpu"}
+        run = hogzoo.train(model, data, **options, **settings)
+        assert (cell.val, cell.test) == (run.val_score, run.test_score)
+        assert cell.settings == run.config.as_dict()
+        assert cell.versions["hogzoo"] == hogzoo.__version__
+
+
+def test_only_cells_that_are_missing_are_trained(data, tmp_path, trained):
+    def new_cells(models, data, **options):
+        trained.clear()
+        comparison = hogzoo.compare(models, data, out=tmp_path, **QUICK | options)
+        assert hogzoo.load_comparison(tmp_path) == comparison
+        return trained
+
+    assert new_cells({"a": "mlp", "b": "mlp"}, data, splits=[0]) == ["mlp"]
+    next((tmp_path / "cells").iterdir()).write_text("{")
+    assert new_cells(["mlp"], data) == ["mlp"] * 2
+    assert new_cells(["mlp", "sgc"], data) == ["sgc"] * 2
+    assert new_cells(["mlp"], data, lr="0.01") == []
+    assert new_cells(["mlp"], data, lr=0.02) == ["mlp"] * 2
+    assert new_cells(["mlp"], data, seeds=[0, 1]) == ["mlp"] * 2
+    assert new_cells(["mlp"], data, batch_size=32) == ["mlp"] * 2
+    assert new_cells(["mlp"], replace(data, features=data.features + 1)) == ["mlp"] * 2
+
+
+def test_tuning_is_that_of_tune_and_is_not_repeated(data, tmp_path, trained):
+    options = {"trials": 3, "tune_splits": [1], "out": tmp_path, **QUICK}
+    comparison = hogzoo.compare(["sgc"], data, **options)
+    assert len(trained) == 3 + 2
+    assert hogzoo.compare(["sgc"], data, **options) == comparison
+    assert len(trained) == 3 + 2
+    tuning = hogzoo.tune("sgc", data, trials=3, splits=[1], epochs=3, device="cpu")
+    assert comparison.cells[1].val == tuning.best.val
+    assert tuning.settings.items() <= comparison.cells[0].settings.items()
+    assert any("splits overlap" in note for note in comparison.notes)
+
+
+def test_presets_are_off_unless_asked_for(data):
+    preset = next(iter(presets_for("gcn").values()))
+    named = replace(data, name=preset.data)
+    off, on = (
+        hogzoo.compare("gcn", named, splits=[0], presets=presets, **QUICK)
+        for presets in (False, True)
+    )
+    assert off.cells[0].settings_source == "defaults, with epochs given"
+    assert "presets are off" in off.notes[0]
+    assert preset.source in on.cells[0].settings_source
+    assert off.cells[0].settings != on.cells[0].settings
+    assert "not equal" in on.notes[0]
+
+
+def test_a_failure_is_a_marked_cell(data):
+    models = {"huge": ("mlp", {"hidden": 10**7, "layers": 3}), "nan": ("mlp", {"lr": 1e30})}
+    comparison = hogzoo.compare(models | {"mlp": "mlp"}, data, splits=[0], **QUICK)
+    huge, nan, fine = comparison.cells
+    assert "GB" in huge.error
+    assert "NaN" in nan.error
+    assert (huge.test, fine.error) == (None, None)
+    assert comparison.mean_ranks == {"huge": 2.5, "nan": 2.5, "mlp": 1}
+
+
+def test_a_model_that_cannot_be_pickled_runs_in_this_process(data):
+    lock = threading.Lock()
+
+    class Locked(torch.nn.Linear):
+        def __init__(self, features, classes):
+            with lock:
+                super().__init__(features, classes)
+
+        def forward(self, graph, x):
+            return super().forward(x)
+
+    comparison = hogzoo.compare([Locked], data, **QUICK | {"jobs": 1})
+    assert [cell.error for cell in comparison.cells] == [None, None]
+
+
+SCRIPT = """
+import json, os, torch, hogzoo
+
+class Net(torch.nn.Linear):
+    def __init__(self, features, classes, dies=False):
+        super().__init__(features, classes)
+        assert os.getpid() != FIRST
+        if dies:
+            os.kill(os.getpid(), 9)
+
+    def forward(self, graph, x):
+        return super().forward(x)
+
+FIRST = os.getpid()
+models = {"dies": (Net, {"dies": True}), "own": hogzoo.adapt(Net), "mlp": "mlp"}
+data = hogzoo.generate(120, 3, num_features=8, num_splits=2)
+comparison = hogzoo.compare(models, data, splits=[0], epochs=3, jobs=2, device="cpu")
+print(json.dumps([[cell.error, cell.test] for cell in comparison.cells]))
+"""
+
+
+def test_workers_need_no_main_guard_and_may_die(data, tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    dies, own, mlp = json.loads(done.stdout)
+    assert "killed" in dies[0]
+    assert own[0] is None
+    assert mlp == [None, hogzoo.train("mlp", data, epochs=3, device="cpu").test_score]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"models": ["mlp", "mlp"]}, "more than one model"),
+        ({"models": []}, "at least one model"),
+        ({"k": 2}, "mlp: Unknown setting 'k'"),
+        ({"seeds": [1, 1]}, "each seed once"),
+        ({"splits": [7]}, "no split 7"),
+        ({"splits": {"large": [0]}}, "Unknown data set 'large'"),
+        ({"baseline": "gcn"}, "Unknown model 'gcn'"),
+        ({"pair_settings": {("gcn", "small"): {}}}, "Unknown model 'gcn'"),
+        ({"presets": True, "trials": 2}, "presets or trials"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_written(data, tmp_path, options, cause):
+    with pytest.raises(SettingError, match=cause):
+        hogzoo.compare(**{"models": ["mlp"], "data": data, "out": tmp_path} | options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_foreign_and_busy_folders_are_refused(data, tmp_path):
+    with filelock.FileLock(tmp_path / ".hogzoo.lock"), pytest.raises(RunError, match="Another"):
+        hogzoo.compare("mlp", data, out=tmp_path, **QUICK)
+    (tmp_path / "table.md").write_text("mine")
+    with pytest.raises(RunError, match="not a comparison folder"):
+        hogzoo.compare("mlp", data, out=tmp_path, **QUICK)
+    assert (tmp_path / "table.md").read_text() == "mine"
+
+
+def test_version_1_still_opens_and_can_be_added_to(data, tmp_path, trained):
+    folder = shutil.copytree(FIXTURE, tmp_path / "old")
+    old, (file,) = hogzoo.load_comparison(folder), (folder / "cells").iterdir()
+    assert old.summary["mlp", "small"].test_mean == json.loads(file.read_text())["result"]["test"]
+    assert hogzoo.compare("sgc", data, out=folder, **QUICK).models == ("sgc",)
+    assert file.exists()

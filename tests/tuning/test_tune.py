@@ -1,0 +1,165 @@
+import json
+import platform
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import optuna
+import pytest
+import torch
+from click.testing import CliRunner
+
+import hogzoo
+from hogzoo.cli.main import main
+from hogzoo.data import UNLABELLED
+from hogzoo.errors import RunError, SettingError, TrainingError
+from hogzoo.runs.runner import Runner
+from hogzoo.saving.records import read_settings
+from hogzoo.tuning.study import open_storage
+from hogzoo.tuning.trials import MOST_DEATHS, Trials
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "study-v1"
+QUICK = {"epochs": 3, "hidden": 8, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def data():
+    return hogzoo.generate(120, 3, num_features=8, num_splits=3)
+
+
+def test_each_split_is_tuned_with_its_test_labels_erased(data, monkeypatch):
+    seen, trainer = [], Runner.trainer
+    monkeypatch.setattr(
+        Runner, "trainer", lambda runner, *a: seen.append(runner.data) or trainer(runner, *a)
+    )
+    hogzoo.tune("hog-gcn", data, trials=2, splits=[0, 2], mlp_hidden=8, **QUICK)
+    for given, split in zip(seen, [0, 2, 0, 2], strict=True):
+        assert (given.labels[data.splits[split].test] == UNLABELLED).all()
+        (only,) = given.splits
+        assert not len(only.test)
+        assert torch.equal(only.val, data.splits[split].val)
+
+
+def test_other_test_labels_give_the_same_study(data, tmp_path):
+    labels, test = data.labels.clone(), data.splits[0].test
+    labels[test] = (labels[test] + 1) % 3
+    first = hogzoo.tune("gcn", data, trials=3, out=tmp_path / "a", **QUICK)
+    other = hogzoo.tune("gcn", replace(data, labels=labels), trials=3, out=tmp_path / "b", **QUICK)
+    assert first == other
+    assert (tmp_path / "a/study.json").read_text() == (tmp_path / "b/study.json").read_text()
+
+
+def test_the_defaults_come_first_and_the_best_can_be_trained_again(data):
+    def val(**settings):
+        return hogzoo.train_splits("mlp", data, splits=[0, 1], seed=4, **settings).val_mean
+
+    tuning = hogzoo.tune("mlp", data, trials=4, splits=[0, 1], seed=4, **QUICK)
+    assert tuning.trials[0].val == val(**QUICK)
+    assert tuning.best.val == max(trial.val for trial in tuning.trials)
+    assert tuning.best.val == val(device="cpu", **tuning.settings)
+    assert tuning.settings["hidden"] == 8
+    assert all("hidden" not in trial.settings for trial in tuning.trials)
+
+
+def test_an_interrupted_study_ends_as_an_unbroken_one_does(data, tmp_path, monkeypatch, capfd):
+    options = {"trials": 9, "splits": [0, 1], **QUICK}
+    whole = hogzoo.tune("mlp", data, **options)
+    calls, finish = iter(range(100)), Runner.finish
+
+    def interrupted(*arguments):
+        if next(calls) in (1, 13):
+            raise KeyboardInterrupt
+        return finish(*arguments)
+
+    monkeypatch.setattr(Runner, "finish", interrupted)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            hogzoo.tune("mlp", data, out=tmp_path, **options)
+    with (tmp_path / "journal.jsonl").open("a") as journal:
+        journal.write('{"op_code": 5, "cut sho')
+    assert hogzoo.tune("mlp", data, out=tmp_path, **options) == whole
+    fewer = hogzoo.tune("mlp", data, out=tmp_path, **options | {"trials": 4})
+    assert fewer.trials == whole.trials[:4]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_poor_trials_are_pruned_unless_that_is_off(data):
+    options = {"trials": 14, "splits": [0, 1], **QUICK}
+    assert "pruned" in {trial.state for trial in hogzoo.tune("mlp", data, **options).trials}
+    unpruned = hogzoo.tune("mlp", data, prune=False, **options)
+    assert {trial.state for trial in unpruned.trials} == {"complete"}
+
+
+def test_failed_trials_do_not_end_the_study(data):
+    tuning = hogzoo.tune("mlp", data, trials=3, space={"lr": [1e30]}, **QUICK)
+    assert [trial.state for trial in tuning.trials] == ["complete", "failed", "failed"]
+    assert "NaN" in tuning.trials[1].error
+    with pytest.raises(TrainingError, match=r"Every trial failed.*NaN"):
+        hogzoo.tune("mlp", data, trials=2, lr=1e30, **QUICK)
+
+
+def test_trials_of_dead_and_of_distant_processes_are_finished_once(tmp_path):
+    gone = subprocess.Popen([sys.executable, "-S", "-c", ""])
+    gone.wait()
+    trials = Trials(open_storage(tmp_path, None), "study", 4, seed=0)
+    here = platform.node()
+    for host, deaths in [("elsewhere", 0), (here, 0), (here, MOST_DEATHS - 1)]:
+        trial = trials.study.ask()
+        trial.set_user_attr("owner", [host, gone.pid, 0.0])
+        trial.set_user_attr("deaths", deaths)
+    again = Trials(open_storage(tmp_path, None), "study", 4, seed=0)
+    ended = [(trial.number, trial.state.name) for trial in again.run(lambda trial: 1.0)]
+    assert ended == [(1, "COMPLETE"), (2, "FAIL"), (3, "COMPLETE"), (0, "COMPLETE")]
+    assert len(trials.study.trials) == 4
+
+
+def test_a_database_is_shared_by_folders(data, tmp_path):
+    url = f"sqlite:///{tmp_path / 'shared.db'}"
+    first = hogzoo.tune("mlp", data, trials=2, out=tmp_path / "a", storage=url, **QUICK)
+    second = hogzoo.tune("mlp", data, trials=3, out=tmp_path / "b", storage=url, **QUICK)
+    assert second.trials[:2] == first.trials
+    assert [summary.n_trials for summary in optuna.get_all_study_summaries(url)] == [3]
+    with pytest.raises(SettingError, match="Cannot open the storage"):
+        hogzoo.tune("mlp", data, storage="no url")
+
+
+def test_other_searches_and_foreign_folders_are_refused(data, tmp_path):
+    hogzoo.tune("mlp", data, trials=1, out=tmp_path / "study", **QUICK)
+    with pytest.raises(RunError, match="other choices: settings"):
+        hogzoo.tune("mlp", data, trials=1, out=tmp_path / "study", **QUICK | {"epochs": 4})
+    with pytest.raises(RunError, match="not a study folder"):
+        hogzoo.tune("mlp", data, trials=1, out=tmp_path, **QUICK)
+    assert [file.name for file in tmp_path.iterdir()] == ["study"]
+
+
+def test_train_and_compare_take_the_file_that_tune_writes(tmp_path):
+    def run(*arguments):
+        return CliRunner().invoke(main, [*map(str, arguments), "--json"], catch_exceptions=False)
+
+    tuned = run("tune", "--model", "gcn", "--trials", 3, "--epochs", 3, "--out", tmp_path / "s")
+    best, file = json.loads(tuned.stdout)["best"]["val"], tmp_path / "s" / "settings.json"
+    trained = json.loads(run("train", "--settings", file).stdout)
+    assert (trained["model"], trained["val_mean"]) == ("gcn", best)
+    options = "--splits", 0, "--jobs", 0, "--out", tmp_path / "c", "--settings", file
+    compared = json.loads(run("compare", "--models", "gcn", *options).stdout)
+    assert compared["cells"][0]["test"] == trained["test_mean"]
+    for refused in (
+        run("train", "--model", "mlp", "--settings", file),
+        run("compare", "--models", "mlp", *options),
+    ):
+        assert refused.exit_code == 2
+        assert "is for gcn" in refused.stderr
+
+
+def test_version_1_still_opens_and_a_later_one_is_refused(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "study")
+    record = read_settings(folder)
+    assert (record["model"], record["settings"]["epochs"]) == ("mlp", 3)
+    (study,) = optuna.get_all_study_summaries(open_storage(folder, None))
+    assert study.n_trials == 2
+    file = folder / "settings.json"
+    file.write_text(file.read_text().replace('"version": 1', '"version": 2'))
+    with pytest.raises(RunError, match="newer hogzoo"):
+        read_settings(file)
