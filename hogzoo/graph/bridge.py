@@ -20,10 +20,17 @@ def cached_on(graph: dgl.DGLGraph, key: Hashable, build: Callable[[], T]) -> T:
     # DGL replaces this index whenever edges or nodes change, so an entry cannot go stale.
     cache = graph._graph._cache
     if ("hogzoo", key) not in cache:
-        # Tensors made in inference mode could not be saved for a later backward pass.
-        with torch.inference_mode(False):
+        # Tensors made in inference mode could not be saved for a later backward pass, and those
+        # made under torch.func belong to that call.
+        with torch.inference_mode(False), torch._C._DisableFuncTorch():
             cache["hogzoo", key] = build()
     return cache["hogzoo", key]
+
+
+def in_any_format(graph: dgl.DGLGraph) -> dgl.DGLGraph:
+    """The graph without a limit such as ``formats("csc")``, under which even ``edges()`` fails."""
+    formats = ["coo", "csr", "csc"]
+    return graph if sum(map(len, graph.formats().values())) == 3 else graph.formats(formats)
 
 
 def csr_of(graph: dgl.DGLGraph, device: torch.device = CPU) -> CSR:
@@ -41,7 +48,7 @@ def _sort_by_destination(graph: dgl.DGLGraph) -> CSR:
         raise SettingError("This graph has several edge types. Pass one of them, as graph[etype].")
     source_type, _, destination_type = graph.canonical_etypes[0]
     rows, columns = graph.num_dst_nodes(destination_type), graph.num_src_nodes(source_type)
-    sources, destinations = (ends.int() for ends in graph.edges(order="eid"))
+    sources, destinations = (ends.int() for ends in in_any_format(graph).edges())
     edges = torch.arange(len(sources) + 1, device=sources.device)
     grouped = CSR(edges, destinations, rows).transposed
     in_order = bool((destinations.diff() >= 0).all())

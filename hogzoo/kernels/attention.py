@@ -25,6 +25,10 @@ _softmax = register(
     "Tensor",
     lambda indptr, indices, order, scores, *_: scores.new_empty(len(indices), scores.shape[1]),
     "attention",
+    examples=lambda s: [
+        (*s.structure, 5 * s.edges(3), None, 1.0),
+        (*s.in_order, s.sources(8), s.rows(8), 0.2),
+    ],
 )
 _softmax_backward = register(
     "softmax_backward",
@@ -32,6 +36,10 @@ _softmax_backward = register(
     "Tensor",
     lambda *arguments: arguments[-1].new_empty(arguments[-1].shape),
     "attention",
+    examples=lambda s: [
+        (*s.structure, None, None, 1.0, s.edges(3), s.edges(3)),
+        (*s.in_order, s.sources(8), s.rows(8), 0.2, s.edges(8), s.edges(8)),
+    ],
 )
 _spmm_heads = register(
     "spmm_heads",
@@ -39,6 +47,7 @@ _spmm_heads = register(
     "Tensor",
     lambda indptr, indices, order, weights, source: per_row(indptr, source),
     "attention",
+    examples=lambda s: [(*s.in_order, s.edges(2), s.sources(16))],
 )
 _spmm_sddmm_heads = register(
     "spmm_sddmm_heads",
@@ -49,6 +58,7 @@ _spmm_sddmm_heads = register(
         weights.new_empty(weights.shape),
     ),
     "attention",
+    examples=lambda s: [(*s.structure, s.edges(3), s.rows(15), s.sources(15))],
 )
 
 
@@ -57,7 +67,7 @@ def _sum_edges(backend: str, csr: CSR, values: Tensor) -> Tensor:
     edges = csr.order
     if edges is None:
         edges = torch.arange(csr.entries, dtype=torch.int32, device=values.device)
-    return ops.spmm(backend, csr.indptr, edges, None, values.new_ones(csr.entries), values, None)
+    return ops.spmm(backend, csr.indptr, edges, None, None, values, None)
 
 
 class _Softmax(torch.autograd.Function):

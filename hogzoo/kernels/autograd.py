@@ -5,20 +5,28 @@ from functools import wraps
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from hogzoo.errors import SettingError
+
+
+def is_transformed() -> bool:
+    """Whether this runs under ``torch.func`` or forward-mode autograd, which no kernel follows."""
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
 def first_order_only(backward: Callable[..., Any]) -> Callable[..., Any]:
     """Refuse ``create_graph=True``. With torch's ``once_differentiable`` it can give zeros."""
 
     @wraps(backward)
-    def checked(*arguments: Any) -> Any:
-        if torch.is_grad_enabled():
+    def checked(ctx: Any, *grads: Any) -> Any:
+        if torch.is_grad_enabled() or is_transformed():
+            if not any(grad is not None and (grad.requires_grad or grad.any()) for grad in grads):
+                return (None,) * len(ctx.needs_input_grad)  # a constant zero has no derivatives
             raise SettingError(
-                "hogzoo's kernels give first derivatives only. For create_graph=True, use the dgl "
-                "back end."
+                "hogzoo's kernels give first derivatives only. In place of create_graph=True, use "
+                "torch.func or the dgl back end."
             )
-        return backward(*arguments)
+        return backward(ctx, *grads)
 
     return checked

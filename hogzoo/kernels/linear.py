@@ -123,11 +123,7 @@ def _sparse_product(features: SparseRows, weight: Tensor, bias: Tensor | None) -
         return _sparse_product(features, weight.float(), wide_bias).to(weight.dtype)
     csr, values = features.csr, features.values.to(weight.dtype)
     backend = choose_backend("auto", weight.device)
-    if backend == "dgl":
-        out = functional.embedding_bag(
-            csr.indices.long(), weight, csr.indptr[:-1], mode="sum", per_sample_weights=values
-        )
-        return out if bias is None else out + bias
+    backend = "torch" if backend == "dgl" else backend  # the features are no graph
     start = None if bias is None else bias.to(weight.dtype).expand(csr.rows, weight.shape[1])
     if values.requires_grad:
         return spmm(backend, csr, values, weight, start)

@@ -3,7 +3,7 @@
 ``indptr``, ``indices`` and ``order`` are a :class:`~hogzoo.kernels.csr.CSR`. With ``e`` an edge
 in row ``i`` and column ``j``:
 
-- ``spmm``: ``out[i] = start[i] + sum of weights[e] * source[j]``.
+- ``spmm``: ``out[i] = start[i] + sum of weights[e] * source[j]``. Without weights, each is one.
 - ``sddmm``: ``out[e] = own[i] . source[j]``.
 - ``spmm_sddmm``: both, reading each ``source[j]`` once.
 - ``normalise``: ``shares[e] = scale[e] * values[e] * inverse[i]``, where ``inverse[i]`` is one over
@@ -17,37 +17,59 @@ takes float16 and bfloat16 node tensors. Rows of node tensors may be strided.
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-_PACKAGES = {"numba": "hogzoo.kernels.cpu", "triton": "hogzoo.kernels.cuda"}
+from hogzoo.kernels.autograd import is_transformed
+
+_PACKAGES = {"numba": "cpu", "torch": "portable", "triton": "cuda"}
 STRUCTURE = "Tensor indptr, Tensor indices, Tensor? order"
 
 _library = torch.library.Library("hogzoo", "DEF")
 
 
+class Primitive(NamedTuple):
+    module: str
+    examples: Callable[[Any], list[tuple[Any, ...]]]
+    """From an :class:`~hogzoo.kernels.examples.Example`, arguments that try each variant."""
+
+
+PRIMITIVES: dict[str, Primitive] = {}
+
+
 @cache
-def _implementation(backend: str, module: str, name: str) -> Callable[..., Any]:
-    return getattr(import_module(f"{_PACKAGES[backend]}.{module}"), name)
+def implementation(backend: str, name: str) -> Callable[..., Any]:
+    module = f"hogzoo.kernels.{_PACKAGES[backend]}.{PRIMITIVES[name].module}"
+    return getattr(import_module(module), name)
 
 
 def register(
-    name: str, arguments: str, results: str, shapes: Callable[..., Any], module: str = "sparse"
-) -> Any:
+    name: str,
+    arguments: str,
+    results: str,
+    shapes: Callable[..., Any],
+    module: str = "sparse",
+    *,
+    examples: Callable[[Any], list[tuple[Any, ...]]],
+) -> Callable[..., Any]:
     """An operation that runs the function ``name`` in each back end's ``module``."""
 
     def run(backend: str, *tensors: Any) -> Any:
-        return _implementation(backend, module, name)(*tensors)
+        return implementation(backend, name)(*tensors)
 
     def describe(backend: str, *tensors: Any) -> Any:
         return shapes(*tensors)
 
+    def call(backend: str, *tensors: Any) -> Any:
+        return run("torch", *tensors) if is_transformed() else operation(backend, *tensors)
+
+    PRIMITIVES[name] = Primitive(module, examples)
     _library.define(f"{name}(str backend, {arguments}) -> {results}")
-    _library.impl(name, run, "CPU")
-    _library.impl(name, run, "CUDA")
+    _library.impl(name, run, "CompositeExplicitAutograd")
     _library.impl(name, describe, "Meta")
-    return getattr(torch.ops.hogzoo, name).default
+    operation = getattr(torch.ops.hogzoo, name).default
+    return call
 
 
 def per_row(indptr: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
@@ -60,15 +82,20 @@ def _per_edge(indices: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
 
 spmm = register(
     "spmm",
-    f"{STRUCTURE}, Tensor weights, Tensor source, Tensor? start",
+    f"{STRUCTURE}, Tensor? weights, Tensor source, Tensor? start",
     "Tensor",
     lambda indptr, indices, order, weights, source, start: per_row(indptr, source),
+    examples=lambda s: [
+        (*s.structure, s.edges(), s.sources(40), s.rows(40)),
+        (*s.in_order, None, s.sources(64), None),
+    ],
 )
 sddmm = register(
     "sddmm",
     f"{STRUCTURE}, Tensor own, Tensor source",
     "Tensor",
     lambda indptr, indices, order, own, source: _per_edge(indices, source),
+    examples=lambda s: [(*s.in_order, s.rows(5), s.sources(5))],
 )
 spmm_sddmm = register(
     "spmm_sddmm",
@@ -78,16 +105,19 @@ spmm_sddmm = register(
         per_row(indptr, source),
         _per_edge(indices, source),
     ),
+    examples=lambda s: [(*s.structure, s.edges(), s.rows(300), s.sources(300))],
 )
 normalise = register(
     "normalise",
     "Tensor indptr, Tensor values, Tensor scale",
     "(Tensor, Tensor)",
     lambda indptr, values, scale: (values.new_empty(values.shape), per_row(indptr, values)),
+    examples=lambda s: [(s.indptr, 100 * s.edges().abs(), s.edges().abs())],
 )
 normalise_backward = register(
     "normalise_backward",
     "Tensor indptr, Tensor grad, Tensor shares, Tensor scale, Tensor inverse",
     "Tensor",
     lambda indptr, grad, shares, scale, inverse: grad.new_empty(grad.shape),
+    examples=lambda s: [(s.indptr, s.edges(), s.edges(), s.edges(), s.rows())],
 )

@@ -9,22 +9,28 @@ import torch
 from torch import Tensor
 
 from hogzoo.kernels import ops
-from hogzoo.kernels.autograd import first_order_only
+from hogzoo.kernels.autograd import first_order_only, is_transformed
 from hogzoo.kernels.csr import CSR
 
 
 def needs_grad(*tensors: Tensor | None) -> bool:
-    """Whether autograd has work to do. Skipping it matters on small graphs."""
-    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+    """Whether a hand-written gradient has work to do. Skipping it matters on small graphs."""
+    wanted = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+    return wanted and not is_transformed()
 
 
 class _SpMM(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, backend: str, csr: CSR, weights: Tensor, source: Tensor, start: Tensor | None
+        ctx: Any,
+        backend: str,
+        csr: CSR,
+        weights: Tensor | None,
+        source: Tensor,
+        start: Tensor | None,
     ) -> Tensor:
         ctx.backend, ctx.csr = backend, csr
-        ctx.save_for_backward(weights, source if weights.requires_grad else None)
+        ctx.save_for_backward(weights, source if ctx.needs_input_grad[2] else None)
         return ops.spmm(backend, *csr.tensors, weights, source, start)
 
     @staticmethod
@@ -78,7 +84,7 @@ class _Normalise(torch.autograd.Function):
 
 
 def spmm(
-    backend: str, csr: CSR, weights: Tensor, source: Tensor, start: Tensor | None = None
+    backend: str, csr: CSR, weights: Tensor | None, source: Tensor, start: Tensor | None = None
 ) -> Tensor:
     """Each row's weighted sum of rows of ``source``, added to ``start``."""
     if needs_grad(weights, source, start):

@@ -17,7 +17,8 @@ def uniform_parameter(fan_in: int, *shape: int) -> nn.Parameter:
 def redraw(module: nn.Module, fan_in: int) -> None:
     """Draw the module's own parameters again, as ``uniform_parameter`` does."""
     for parameter in module.parameters(recurse=False):
-        parameter.data.copy_(uniform_parameter(fan_in, *parameter.shape))
+        inputs = len(parameter) if parameter.dim() == 2 else fan_in
+        parameter.data.copy_(uniform_parameter(inputs, *parameter.shape))
 
 
 class Linear(nn.Module):

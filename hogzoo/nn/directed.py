@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from hogzoo.errors import SettingError
-from hogzoo.graph.bridge import cached_on
+from hogzoo.graph.bridge import cached_on, in_any_format
 
 _SAMPLING = (
     "Sample from a heterograph with the edges as type 'in' and the reversed edges as type 'out', "
@@ -51,7 +51,10 @@ def _reversed(graph: dgl.DGLGraph) -> dgl.DGLGraph:
         )
     if not graph.is_homogeneous:
         raise SettingError("DirGNNConv takes a graph with one node type and one edge type.")
-    turned = cached_on(graph, "reversed", lambda: dgl.reverse(graph, copy_ndata=False)).local_var()
+    turned = cached_on(
+        graph, "reversed", lambda: dgl.reverse(in_any_format(graph), copy_ndata=False)
+    )
+    turned = turned.local_var()
     turned.ndata.update(graph.ndata)
     turned.edata.update(graph.edata)
     turned.set_batch_num_nodes(graph.batch_num_nodes())

@@ -24,13 +24,18 @@ def check_rows(name: str, tensor: Features, expected: int, unit: str) -> None:
         )
 
 
+def both_ends(feat: Features | tuple[Features, Features]) -> tuple[Features, Features | None]:
+    """The sources' features, and the destinations' if they were given apart."""
+    return tuple(feat) if isinstance(feat, tuple | list) else (feat, None)
+
+
 def check_destinations_lead(graph: dgl.DGLGraph, csr: kernels.CSR) -> None:
     """For a layer that takes the destinations' features from the first rows of the sources'."""
     source_type, _, destination_type = graph.canonical_etypes[0]
     if source_type != destination_type or csr.rows > csr.columns:
         raise SettingError(
             "This layer was given only the sources' features, so the destinations must be the "
-            "first source nodes, and of their node type."
+            "first source nodes, and of their node type. Pass a pair: (src_feat, dst_feat)."
         )
 
 
@@ -63,7 +68,7 @@ def _one_for_each_edge(name: str, values: Tensor, edges: int) -> Tensor:
 def weighted_sum(
     graph: dgl.DGLGraph,
     feat: Tensor,
-    weight: Tensor,
+    weight: Tensor | None,
     backend: str = "auto",
     *,
     start: Tensor | None = None,
@@ -71,9 +76,9 @@ def weighted_sum(
     """``update_all(u_mul_e, sum)``, differentiable in ``feat`` and ``weight``.
 
     ``weight`` has one value for each edge, or is edges x heads x 1 beside a ``feat`` of nodes x
-    heads x width. The sums are added to ``start``, if it is given.
+    heads x width. ``None`` gives ``copy_u``'s plain sum. The sums are added to any ``start``.
     """
-    if feat.dim() == 3 and weight.shape[1:] == (feat.shape[1], 1) and feat.shape[1] > 1:
+    if feat.dim() == 3 and weight is not None and weight.shape[1:] == (feat.shape[1], 1) != (1, 1):
         heads = zip(feat.unbind(1), weight.unbind(1), strict=True)
         out = torch.stack([weighted_sum(graph, *head, backend) for head in heads], 1)
         return out if start is None else out + start
@@ -86,7 +91,8 @@ def weighted_sum(
     backend, csr = choose_backend(backend, feat.device), csr_of(graph, feat.device)
     check_rows("feat", feat, csr.columns, "source nodes")
     node_type, edge_type = value_types(backend, feat, weight, start)
-    weight = cast(_one_for_each_edge("weight", weight, csr.entries), edge_type)
+    if weight is not None:
+        weight = cast(_one_for_each_edge("weight", weight, csr.entries), edge_type)
     if start is not None:
         start = cast(start, node_type)
         if start.shape != (csr.rows, feat.shape[1]):
@@ -132,7 +138,7 @@ def normalise_rows(
 def propagate_linear(
     graph: dgl.DGLGraph,
     feat: Features,
-    edge_weight: Tensor,
+    edge_weight: Tensor | None,
     weight: Tensor,
     root_weight: Tensor | None = None,
     bias: Tensor | None = None,
@@ -140,9 +146,9 @@ def propagate_linear(
 ) -> Tensor:
     """``P feat weight + dst_feat root_weight + bias``, in whichever order is least work.
 
-    P holds ``edge_weight``. ``dst_feat`` defaults to the destinations' rows of ``feat``.
+    P holds ``edge_weight``, or ones. ``dst_feat`` defaults to the destinations' rows of ``feat``.
     """
-    csr, (inputs, outputs) = csr_of(graph, edge_weight.device), weight.shape
+    csr, (inputs, outputs) = csr_of(graph, feat.device), weight.shape
     check_rows("feat", feat, csr.columns, "source nodes")
     feat = kernels.as_features(feat)
     if root_weight is not None:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import dgl
 import torch
+from dgl.utils import expand_as_pair
 from torch import Tensor, nn
 
 from hogzoo.errors import SettingError
 from hogzoo.kernels import Features, choose_backend, use_backend
 from hogzoo.nn.dense import redraw, uniform_parameter
-from hogzoo.nn.functional import normalise_rows, propagate_linear
+from hogzoo.nn.functional import both_ends, normalise_rows, propagate_linear
 
 
 class HOGConv(nn.Module):
@@ -26,7 +27,7 @@ class HOGConv(nn.Module):
 
     def __init__(
         self,
-        in_feats: int,
+        in_feats: int | tuple[int, int],
         out_feats: int,
         *,
         mu: float = 1.0,
@@ -37,9 +38,10 @@ class HOGConv(nn.Module):
     ) -> None:
         super().__init__()
         self.mu, self.xi, self.activation, self.backend = mu, xi, activation, backend
-        self.ego_weight = uniform_parameter(in_feats, in_feats, out_feats)
-        self.neighbour_weight = uniform_parameter(in_feats, in_feats, out_feats)
-        self.bias = uniform_parameter(in_feats, out_feats) if bias else None
+        theirs, own = expand_as_pair(in_feats)
+        self.ego_weight = uniform_parameter(own, own, out_feats)
+        self.neighbour_weight = uniform_parameter(theirs, theirs, out_feats)
+        self.bias = uniform_parameter(own, out_feats) if bias else None
 
     def reset_parameters(self) -> None:
         redraw(self, len(self.ego_weight))
@@ -51,7 +53,7 @@ class HOGConv(nn.Module):
         edge_weight: Tensor | None = None,
     ) -> Tensor:
         """``feat`` has a row for each source node, or is a pair for sources and destinations."""
-        src_feat, dst_feat = feat if isinstance(feat, tuple) else (feat, None)
+        src_feat, dst_feat = both_ends(feat)
         if len(src_feat.shape) != 2:
             raise SettingError(f"HOGConv takes nodes x features, not {tuple(src_feat.shape)}.")
         device = src_feat.device

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hogzoo.graph.bridge import cached_on
+from hogzoo.graph.bridge import cached_on, in_any_format
 from hogzoo.nn.functional import weighted_sum
 
 
@@ -50,7 +50,7 @@ class Stalks:
         """Of the ``size`` coordinates, the first ``coupled`` mix; the others keep to themselves."""
 
         def build() -> Stalks:
-            ends = torch.stack(graph.edges()).long()
+            ends = torch.stack(in_any_format(graph).edges()).long()
             ends = ends[:, ends[0] < ends[1]]
             pattern = torch.eye(size)
             pattern[:coupled, :coupled] = 1

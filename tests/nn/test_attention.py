@@ -7,7 +7,7 @@ from hogzoo.nn import AttentionConv, edge_softmax
 from tests.attention import check_layer, check_softmax
 from tests.graphs import GRAPHS, assert_close
 
-BACKENDS = ["numba", "dgl"]
+BACKENDS = ["numba", "dgl", "torch"]
 WITH_BLOCKS = GRAPHS | {
     "block": lambda: dgl.create_block(([4, 0, 3, 1], [0, 0, 2, 2]), 6, 3),
     "empty block": lambda: dgl.create_block(([], []), 4, 0),

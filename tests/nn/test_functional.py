@@ -11,7 +11,7 @@ from hogzoo import HogzooError
 from hogzoo.nn import HOGConv, edge_dot, normalise_rows, weighted_sum
 from tests.graphs import GRAPHS, assert_close, dense_weights, rw
 
-on_backends = pytest.mark.parametrize("backend", ["dgl", "numba"])
+on_backends = pytest.mark.parametrize("backend", ["dgl", "numba", "torch"])
 on_graphs = pytest.mark.parametrize("name", GRAPHS)
 
 
@@ -48,6 +48,17 @@ def seed():
 @pytest.mark.parametrize("width", [1, 5, 16, 40, 300])
 def test_weighted_sum(backend, name, width):
     check_weighted_sum(GRAPHS[name](), width, backend)
+
+
+@on_backends
+@on_graphs
+def test_unweighted_sum(backend, name):
+    graph = GRAPHS[name]()
+    check(
+        lambda feat: weighted_sum(graph, feat, None, backend),
+        lambda feat: dense_weights(graph, feat.new_ones(graph.num_edges())) @ feat,
+        torch.randn(graph.num_src_nodes(), 40),
+    )
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])

@@ -18,6 +18,7 @@ from torch import Tensor
 _NUMPY_TYPE: dict[torch.dtype, np.dtype] = {
     torch.float32: np.dtype("f4"),
     torch.float64: np.dtype("f8"),
+    torch.int32: np.dtype("i4"),
 }
 _CACHE_LINE = 64
 _RECYCLED_FROM = 1 << 17
@@ -25,9 +26,13 @@ _HUGE_PAGES_FROM = 1 << 22
 
 
 class BufferPool:
-    """Keeps the memory of freed outputs for reuse, for as long as the pool itself is kept."""
+    """Keeps the memory of freed outputs for reuse, for as long as the pool itself is kept.
 
-    def __init__(self) -> None:
+    When its idle buffers would pass ``most_idle`` bytes, it lets them go.
+    """
+
+    def __init__(self, most_idle: int | None = None) -> None:
+        self._most_idle, self._idle = most_idle, 0
         self._free: defaultdict[int, list[tuple[np.ndarray, int]]] = defaultdict(list)
 
     @contextmanager
@@ -42,8 +47,11 @@ class BufferPool:
         # Four sizes to an octave, so that mini-batches of nearly equal size share buffers.
         step = 1 << (size.bit_length() - 3)
         capacity = -(-size // step) * step
-        free = self._free[capacity]
-        buffer = free.pop() if free else _aligned(capacity)
+        try:
+            buffer = self._free[capacity].pop()
+            self._idle -= capacity
+        except IndexError:
+            buffer = _aligned(capacity)
         array = np.ndarray(shape, element, *buffer)
         weakref.finalize(array, BufferPool._give_back, weakref.ref(self), capacity, buffer)
         return array
@@ -52,11 +60,23 @@ class BufferPool:
     def _give_back(
         pool: "weakref.ref[BufferPool]", capacity: int, buffer: tuple[np.ndarray, int]
     ) -> None:
-        if (alive := pool()) is not None:
+        if (alive := pool()) is None:
+            return
+        alive._idle += capacity
+        if alive._most_idle is not None and alive._idle > alive._most_idle:
+            alive._free, alive._idle = defaultdict(list), 0
+        else:
             alive._free[capacity].append(buffer)
 
 
 _pool: ContextVar[BufferPool | None] = ContextVar("hogzoo_buffers", default=None)
+_process_pool: BufferPool | None = None
+
+
+def set_process_pool(pool: BufferPool | None) -> None:
+    """The pool for code that is in no pool's ``in_use`` block."""
+    global _process_pool
+    _process_pool = pool
 
 
 def _aligned(size: int) -> tuple[np.ndarray, int]:
@@ -66,8 +86,8 @@ def _aligned(size: int) -> tuple[np.ndarray, int]:
 
 
 def empty(*shape: int, dtype: torch.dtype) -> Tensor:
-    """An uninitialised float32 or float64 tensor."""
-    element, pool = _NUMPY_TYPE[dtype], _pool.get()
+    """An uninitialised float32, float64 or int32 tensor."""
+    element, pool = _NUMPY_TYPE[dtype], _pool.get() or _process_pool
     size = prod(shape) * element.itemsize
     if pool is not None and size >= _RECYCLED_FROM:
         return torch.from_numpy(pool.array(shape, element, size))

@@ -29,6 +29,7 @@ NUMBA_TYPE = {torch.float32: "f4", torch.float64: "f8"}
 
 _WORK_PER_THREAD = 1 << 15
 _this_thread = threading.local()
+_workqueue = threading.Lock()
 
 
 def _find_a_cache() -> None:
@@ -94,7 +95,16 @@ def compile_parallel(kernel: Kernel, signature: str, *variant: object) -> Kernel
     others = "comprehension reduction inplace_binop setitem numpy stencil fusion"
     parallel = False if serial else dict.fromkeys(others.split(), False)
     options = {"cache": True, "nogil": True, "error_model": "numpy"}
-    return numba.njit(signature, parallel=parallel, **options)(kernel)
+    compiled = numba.njit(signature, parallel=parallel, **options)(kernel)
+    if serial or numba.threading_layer() != "workqueue":
+        return compiled
+
+    # Without OpenMP or TBB, Numba aborts the process if two threads are in parallel loops at once.
+    def one_at_a_time(*arguments: Any) -> Any:
+        with _workqueue:
+            return compiled(*arguments)
+
+    return one_at_a_time
 
 
 @dataclass

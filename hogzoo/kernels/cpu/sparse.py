@@ -31,7 +31,7 @@ _PREFETCH_AHEAD = 24
 
 
 @built_once
-def _gather_kernel(real: str, lanes: int, sums: bool, dots: bool) -> Kernel:
+def _gather_kernel(real: str, lanes: int, sums: bool, weighted: bool, dots: bool) -> Kernel:
     two_chains = lanes <= 32  # a narrow sum would wait on its own last addition
 
     def gather(
@@ -71,13 +71,15 @@ def _gather_kernel(real: str, lanes: int, sums: bool, dots: bool) -> Kernel:
                         if len(order):
                             edge = np.uint64(np.uint32(order[slot]))
                             soon = order[min(slot + np.uint64(_PREFETCH_AHEAD), last)]
-                            if sums:
+                            if weighted:
                                 prefetch(weights, soon, 0)
                             if dots:
                                 prefetch(products, soon, 0)
                         theirs = load(rows, indices[slot], offset, span, zero)
                         if sums:
-                            summed = fma(weights[edge], theirs, summed)
+                            summed = (
+                                fma(weights[edge], theirs, summed) if weighted else summed + theirs
+                            )
                             if two_chains:
                                 summed, spare = spare, summed
                         if dots:
@@ -91,7 +93,7 @@ def _gather_kernel(real: str, lanes: int, sums: bool, dots: bool) -> Kernel:
         f"void(i8[::1], i4[::1], i4[::1], {matrix}, {vector}, {matrix}, {matrix}, {matrix},"
         f" {vector}, {real}[:, :, ::1], i8)"
     )
-    return compile_parallel(gather, signature, real, lanes, sums, dots)
+    return compile_parallel(gather, signature, real, lanes, sums, weighted, dots)
 
 
 def _gather(
@@ -105,7 +107,8 @@ def _gather(
 ) -> tuple[Any, Any]:
     """One pass over each row's neighbours: their sum by ``weights``, their dots with ``own``."""
     (source_rows, width), dtype, entries = source.shape, source.dtype, indices.shape[0]
-    sums, dots = weights is not None, own is not None
+    weighted, dots = weights is not None, own is not None
+    sums = weighted or not dots
     out = empty(indptr.shape[0] - 1, width, dtype=dtype) if sums else None
     products = empty(entries, dtype=dtype) if dots else None
     if width == 0 and products is not None:
@@ -127,10 +130,10 @@ def _gather(
         packed = empty(chunks, source_rows, lanes, dtype=dtype).numpy()
     else:
         packed = np.empty((chunks, 0, 0), source_array.dtype)
-    _gather_kernel(NUMBA_TYPE[dtype], lanes, sums, dots)(
+    _gather_kernel(NUMBA_TYPE[dtype], lanes, sums, weighted, dots)(
         indptr.numpy(),
         indices.numpy(),
-        _IN_ORDER if order is None else order.numpy(),
+        _IN_ORDER if order is None or not (weighted or dots) else order.numpy(),
         source_array,
         no_edges if weights is None else view(weights),
         no_rows if start is None else view(start),
@@ -147,7 +150,7 @@ def spmm(
     indptr: Tensor,
     indices: Tensor,
     order: Tensor | None,
-    weights: Tensor,
+    weights: Tensor | None,
     source: Tensor,
     start: Tensor | None,
 ) -> Tensor:

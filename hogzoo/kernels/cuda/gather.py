@@ -36,6 +36,7 @@ def _gather(
     LANES: tl.constexpr,
     SLOTS: tl.constexpr,
     REAL: tl.constexpr,
+    SUMS: tl.constexpr,
     TAILS: tl.constexpr,
 ) -> None:
     number = tl.program_id(0).to(tl.int64)
@@ -64,13 +65,15 @@ def _gather(
             theirs = tl.load(tile, live[:, None] & inside[None, :], 0.0).to(REAL)
             if weights is not None:
                 summed += tl.sum(tl.load(weights + edges, live, 0.0)[:, None] * theirs, 0)
+            elif SUMS:
+                summed += tl.sum(theirs, 0)
             if own is not None:
                 dots = tl.sum(mine[None, :] * theirs, 1)
                 if WIDTH > LANES:
                     dots += tl.load(products + edges, live & (column > 0), 0.0)
                 tl.store(products + edges, dots, live)
 
-        if weights is not None:
+        if SUMS:
             if TAILS:
                 tl.store(partials + number * (HEADS * WIDTH) + columns, summed, inside)
             else:
@@ -112,13 +115,14 @@ def gather(
     """The neighbours' sums by ``weights`` and their dots with ``own``; empty if not asked for."""
     entries, width = indices.shape[0], source.shape[1]
     schedule = Schedule.of(indptr, entries)
+    sums = weights is not None or own is None
     is_double = source.dtype == torch.float64
     real = torch.float64 if is_double else torch.float32
-    out = source.new_empty(0 if weights is None else schedule.rows, width)
+    out = source.new_empty(schedule.rows if sums else 0, width)
     products = source.new_empty(0 if own is None else entries * heads, dtype=real)
     if width == 0:
         return out, products.zero_()
-    partials = source.new_empty(0 if weights is None else schedule.windows, width, dtype=real)
+    partials = source.new_empty(schedule.windows if sums else 0, width, dtype=real)
     lanes = min(1 << (width // heads - 1).bit_length(), _MOST_LANES)
     (source_rows, start_rows, own_rows), strides = zip(
         *map(_rows_of, (source, start, own)), strict=True
@@ -147,6 +151,7 @@ def gather(
                 LANES=lanes,
                 SLOTS=min(_TILE // lanes, _MOST_SLOTS),
                 REAL=tl.float64 if is_double else tl.float32,
+                SUMS=sums,
                 TAILS=tails,
                 **OPTIONS,
             )

@@ -70,11 +70,12 @@ def any_piece(
     indptr: tl.tensor, rows: tl.tensor, segment: tl.tensor, windows: tl.tensor, number: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """``piece`` where nothing is summed, so that one launch takes the windows, then the heads."""
-    if number < windows:
-        row, low, high = piece(indptr, rows, segment, number, True)
-    else:
-        row, low, high = piece(indptr, rows, segment, number - windows, False)
-    return row, low, high
+    # Before 3.6, Triton cannot compile a run-time `if` around these. A head skips the search.
+    in_tail = number < windows
+    tail = piece(indptr, tl.where(in_tail, rows, 1), segment, tl.where(in_tail, number, 0), True)
+    head = piece(indptr, rows, segment, tl.where(in_tail, 0, number - windows), False)
+    row = tl.where(in_tail, tail[0], head[0])
+    return row, tl.where(in_tail, tail[1], head[1]), tl.where(in_tail, tail[2], head[2])
 
 
 @triton.jit

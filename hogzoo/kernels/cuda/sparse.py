@@ -10,7 +10,7 @@ def spmm(
     indptr: Tensor,
     indices: Tensor,
     order: Tensor | None,
-    weights: Tensor,
+    weights: Tensor | None,
     source: Tensor,
     start: Tensor | None,
 ) -> Tensor:
