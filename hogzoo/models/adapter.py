@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal
 
@@ -31,6 +31,7 @@ from hogzoo.core import (
 from hogzoo.errors import SettingError
 from hogzoo.graph import Neighbours
 from hogzoo.graph.bridge import cached_on
+from hogzoo.models.probing import Probe
 
 Factory = Callable[..., nn.Module]
 
@@ -53,6 +54,13 @@ _OPTIONS_OF_TRAIN = {
 }
 
 
+_USUAL_STEPS = 2
+
+
+def _depth(probe: Probe, call: str) -> int | None:
+    return probe.reach() if call == "graph" else probe.blocks_used()
+
+
 @dataclass(frozen=True)
 class _Dense:
     def __call__(self, source: Source) -> Tensor:
@@ -71,17 +79,36 @@ def _dgl_runs_on(device: torch.device) -> bool:
 class Adapted(Model):
     factory: ClassVar[Factory]
     keywords: ClassVar[tuple[str, ...]]
+    depths: ClassVar[dict[tuple[Any, ...], int]]
 
     class Config(Settings):
         call: Literal["graph", "blocks"] = "graph"
-        steps: Depth = 2
+        steps: Depth | None = None
+        """By default, the module's own depth."""
         self_loops: bool = True
         direction: Literal["both", "in", "out"] = "both"
 
     @classmethod
+    def _build(cls, config: Config, features: int, classes: int) -> nn.Module:
+        keywords = {name: getattr(config, name) for name in cls.keywords}
+        return cls.factory(features, classes, **keywords)
+
+    @classmethod
+    def _probe(cls, config: Config, features: int = 16, classes: int = 4) -> Probe:
+        return Probe(partial(cls._build, config, features, classes), features, config.self_loops)
+
+    @classmethod
+    def _steps(cls, config: Config) -> int:
+        """Asked before the data's sizes are known, so ``_check_depth`` asks again with them."""
+        key = tuple(getattr(config, name) for name in ("call", "self_loops", *cls.keywords))
+        if config.steps is None and key not in cls.depths:
+            cls.depths[key] = _depth(cls._probe(config), config.call) or _USUAL_STEPS
+        return config.steps or cls.depths[key]
+
+    @classmethod
     def needs(cls, config: Config) -> Needs:
         return Needs(
-            config.steps,
+            cls._steps(config),
             {"edges": Neighbours("none", config.self_loops, config.direction)},
             {"x": _Dense()},
             whole_graph=config.call == "graph",
@@ -94,11 +121,10 @@ class Adapted(Model):
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)
-        self.classes, self._compared = sizes.classes, False
+        self.sizes, self._checked = sizes, False
         if torch.empty(0).is_meta:
             return  # only counting parameters, which not every module survives
-        keywords = {name: getattr(config, name) for name in self.keywords}
-        self.module = type(self).factory(sizes.features, sizes.classes, **keywords)
+        self.module = self._build(config, sizes.features, sizes.classes)
         if not isinstance(self.module, nn.Module):
             raise SettingError(f"{self.name} must return a torch.nn.Module, not {self.module!r}.")
         if any(map(nn.parameter.is_lazy, self.module.parameters())):
@@ -106,9 +132,9 @@ class Adapted(Model):
 
     def forward(self, batch: Batch) -> Output:
         x, graphs = batch.inputs["x"], [step["edges"].graph for step in batch.steps]
-        if graphs[0].is_block and not self._compared:
-            self._compare_blocks_with_a_graph(x)
-        logits, shape = self._call(graphs, x), (batch.steps[-1].num_dst, self.classes)
+        if self.training and not self._checked:
+            self._check_depth(graphs)
+        logits, shape = self._call(graphs, x), (batch.steps[-1].num_dst, self.sizes.classes)
         if not isinstance(logits, Tensor) or logits.shape != shape:
             found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
             raise SettingError(f"{self.name} must return logits of shape {shape}, not {found}.")
@@ -138,20 +164,17 @@ class Adapted(Model):
                 "say how it is called."
             ) from error
 
-    @torch.no_grad()
-    def _compare_blocks_with_a_graph(self, like: Tensor) -> None:
-        """Layers that count degrees get other values on a block, silently."""
-        self._compared, was_training, steps = True, self.training, self.config.steps
-        path = dgl.to_bidirected(dgl.graph((range(steps + 2), range(1, steps + 3))))
-        graph = dgl.add_self_loop(path) if self.config.self_loops else path
-        sampler = dgl.dataloading.MultiLayerFullNeighborSampler(steps)
-        inputs, _, blocks = sampler.sample(graph, torch.tensor([0]))
-        rng = torch.Generator().manual_seed(0)
-        x = torch.randn(graph.num_nodes(), like.shape[1], generator=rng).to(like)
-        self.eval()
-        whole, sampled = self._call([graph] * steps, x)[:1], self._call(blocks, x[inputs])
-        self.train(was_training)
-        if whole.shape != sampled.shape or not torch.allclose(whole, sampled, 1e-3, 1e-4):
+    def _check_depth(self, graphs: list[dgl.DGLGraph]) -> None:
+        config, sizes, steps = self.config, self.sizes, len(graphs)
+        if config.call == "graph" and (config.steps or graphs[0].num_nodes() == sizes.nodes):
+            return  # the user chose how far subgraphs reach, or this is no subgraph
+        self._checked, probe = True, self._probe(config, sizes.features, sizes.classes)
+        if (depth := _depth(probe, config.call) or steps) > steps:
+            raise SettingError(
+                f"{self.name} passes messages {depth} times, so with {steps} steps it would lose "
+                f"its last layers. Set steps={depth}."
+            )
+        if graphs[0].is_block and probe.differs_on_blocks(steps):
             warnings.warn(
                 f"{self.name} gives other values on blocks than on the whole graph, as DGL's "
                 "GraphConv does, so its sampled and full-batch scores are not comparable.",
@@ -162,7 +185,7 @@ class Adapted(Model):
 def adapt(
     factory: Factory,
     call: Literal["graph", "blocks"] = "graph",
-    steps: int = 2,
+    steps: int | None = None,
     *,
     name: str | None = None,
     search_space: SearchSpace | None = None,
@@ -170,8 +193,8 @@ def adapt(
     """Make a model of ``factory(in_feats, num_classes)``, which returns a fresh ``nn.Module``.
 
     The module returns logits. It is called as ``module(graph, feat)``, or with ``call="blocks"`` as
-    ``module(blocks, feat)`` on a list of ``steps`` blocks. Parameters of ``factory`` that default
-    to a number, a bool or text become settings.
+    ``module(blocks, feat)`` on a list of ``steps`` blocks: by default, as many as it uses.
+    Parameters of ``factory`` that default to a number, a bool or text become settings.
     """
     name = name or getattr(factory, "__name__", "own-model")
     if name in MODELS:  # it must not pass for the zoo's model in presets and saved runs
@@ -199,12 +222,16 @@ def adapt(
             f"it, or pass lambda in_feats, num_classes: {name}(in_feats, num_classes)."
         )
     Adapted.Config.parse({"call": call, "steps": steps})
-    style: dict[str, Any] = {"call": (Literal["graph", "blocks"], call), "steps": (Depth, steps)}
+    style: dict[str, Any] = {
+        "call": (Literal["graph", "blocks"], call),
+        "steps": (Depth | None, steps),
+    }
     members = {
         "__doc__": f"{name}, a DGL module of the user's own.",
         "name": name,
         "factory": staticmethod(factory),
         "keywords": tuple(own),
+        "depths": {},
         "Config": create_model("Config", __base__=Adapted.Config, **style, **own),
         "search_space": {**OPTIMISER_SPACE, **(search_space or {})},
     }

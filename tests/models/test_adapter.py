@@ -125,3 +125,73 @@ def test_a_setting_whose_value_is_the_word_auto_keeps_it():
 
     config = Config.parse(Config().as_dict() | {"weight_decay": "auto"})
     assert (config.mode, config.weight_decay) == ("auto", None)
+
+
+class Zipped(nn.Module):
+    """With hidden as wide as the classes, a missing last layer changes no shape."""
+
+    def __init__(self, in_feats, classes, layers=3, kind="mean"):
+        super().__init__()
+        widths = [in_feats, *[classes] * (layers - 1)]
+        self.convs = nn.ModuleList(SAGEConv(width, classes, kind) for width in widths)
+
+    def forward(self, blocks, feat):
+        blocks = blocks if isinstance(blocks, list) else [blocks] * len(self.convs)
+        for conv, block in zip(self.convs, blocks, strict=False):
+            feat = conv(block, feat).tanh()
+        return feat
+
+
+class Indexed(Zipped):
+    def forward(self, blocks, feat):
+        for index, block in enumerate(blocks):
+            feat = self.convs[index](block, feat).tanh()
+        return feat
+
+
+class AnyDepth(Zipped):
+    def forward(self, blocks, feat):
+        for index, block in enumerate(blocks):
+            feat = self.convs[min(index, 1)](block, feat)
+        return feat
+
+
+@pytest.mark.parametrize("batch_size", [0, 4])
+@pytest.mark.parametrize(("module", "layers"), [(Zipped, 1), (Zipped, 3), (Indexed, 5)])
+def test_a_block_module_keeps_all_its_layers(module, layers, batch_size):
+    graph = labelled(GRAPHS["hub"]())
+    model = hogzoo.adapt(module, "blocks")
+    run = hogzoo.train(model, graph, layers=layers, batch_size=batch_size, **QUICK)
+    expected = run.model.module([plain_graph(graph)] * layers, graph.ndata["feat"])
+    assert_close(run.predict(), expected.softmax(1))
+
+
+@pytest.mark.parametrize(
+    ("module", "settings", "steps"),
+    [
+        (Zipped, {"layers": 3}, 3),
+        (Zipped, {"layers": 4, "kind": "pool"}, 4),
+        (lambda *sizes: dgl.nn.SGConv(*sizes, k=10, cached=True), {}, 10),
+        (Zipped, {"steps": 1}, 1),
+        (AnyDepth, {"call": "blocks"}, 2),
+        (AnyDepth, {"call": "blocks", "steps": 5}, 5),
+    ],
+)
+def test_steps_default_to_the_modules_depth(module, settings, steps):
+    model = hogzoo.adapt(module)
+    assert model.needs(model.Config.parse(settings)).steps == steps
+
+
+@pytest.mark.parametrize(
+    ("model", "batch_size"),
+    [
+        (hogzoo.adapt(Zipped, "blocks", 2), 0),
+        # These fit only the real features, so their depth is first seen in training.
+        (hogzoo.adapt(lambda _, classes: Zipped(7, classes), "blocks"), 0),
+        (hogzoo.adapt(lambda _, classes: Zipped(7, classes)), 2),
+    ],
+)
+def test_too_few_steps_are_refused(model, batch_size):
+    data = hogzoo.generate(400, 3, 0.3, 4, 7, num_splits=1)
+    with pytest.raises(HogzooError, match="Set steps=3"):
+        hogzoo.train(model, data, batch_size=batch_size, **QUICK)
