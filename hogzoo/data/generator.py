@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from hogzoo.core.metrics import ACCURACY
 from hogzoo.data.dataset import Dataset
-from hogzoo.data.raw import RawData, distinct, edge_keys
+from hogzoo.data.merging import distinct, edge_keys
+from hogzoo.data.raw import RawData
 from hogzoo.data.splits import random_splits
 from hogzoo.errors import SettingError
 
@@ -67,7 +69,7 @@ def generate(
     sampler = _PairSampler(seating, num_classes, skew, edge_rng)
     sources, targets = sampler.pairs(round(num_nodes * degree / 2), homophily)
     features = _features(labels, num_classes, num_features, signal, node_rng)
-    raw = RawData("generated", sources, targets, features, labels, splits, undirected=not directed)
+    raw = RawData("generated", sources, targets, features, labels, splits, not directed, ACCURACY)
     return raw.build()
 
 

@@ -17,7 +17,7 @@ from hogzoo.data.from_dgl import read_bin, read_graph
 from hogzoo.data.from_scipy import read_matrix
 from hogzoo.data.ogb_folder import is_ogb_folder, read_ogb_folder
 from hogzoo.data.ogb_named import UNSUPPORTED
-from hogzoo.data.options import ReadOptions
+from hogzoo.data.options import KEY_OPTIONS, TABLE_OPTIONS, ReadOptions
 from hogzoo.data.paths import existing_path, is_networkx, suffix, tables_in
 from hogzoo.data.platonov import read_npz
 from hogzoo.data.prediction import for_prediction
@@ -73,7 +73,7 @@ def load(
     nodes: Any = None,
     edges: Any = None,
     id: str | None = None,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     ends: Sequence[str] = (),
@@ -86,6 +86,8 @@ def load(
     node_type: str | None = None,
     unlisted: str | None = None,
     encoding: str | None = None,
+    text_model: str | None = None,
+    protocol: str | None = None,
     features: Any = None,
     labels: Any = None,
     split_seed: int | None = None,
@@ -101,20 +103,29 @@ def load(
         nodes: In place of ``source``, a table with a row for each node: a path or a data frame.
         edges: With ``nodes``, a table with a row for each edge, a graph file or a NetworkX graph.
         id: The column of node ids.
-        label: The column of classes, which is empty for the nodes to predict.
+        label: The target's column, which is empty for the nodes to predict; or several columns.
         ignore: Columns to leave out.
         categorical: Columns to read as categories, whatever they hold.
         ends: The edge table's source and target columns.
         decimal: The decimal mark, ``"."`` or ``","``, for a file that could have either.
         directed: Whether an edge goes one way, in place of what the source says or suggests.
+        task: ``classification``, ``multilabel`` or ``regression``, if the target leaves it open.
+        unlabelled: Target cells that mean "no label".
+        weight: The column of edge weights, or ``"none"``.
+        edge_type: The column of edge types, or ``"none"``.
+        node_type: The column of node types, or ``"none"``.
+        unlisted: ``add`` the nodes that only the edges name, or ``drop`` those edges.
+        encoding: Of text files, if it is not UTF-8.
+        text_model: A sentence-transformers model for text columns, in place of word counts.
+        protocol: ``public``, ``20-per-class``, shares such as ``10/10/80``, or ``time:COL``.
         features: With a SciPy matrix, a dense or sparse matrix with a row for each node.
         labels: With a SciPy matrix, each node's class, as a number or as text.
         split_seed: Use ten random 48/32/20 splits from this seed in place of the source's own.
-        metric: ``accuracy`` or ``roc-auc``, in place of the source's own.
+        metric: One that suits the task, in place of the source's own.
     """
     options = ReadOptions(
         id,
-        label,
+        label,  # type: ignore[arg-type]  # it joins several names
         ignore,
         categorical,
         ends,
@@ -127,6 +138,8 @@ def load(
         node_type,
         unlisted,
         encoding,
+        text_model,
+        protocol,
     )
     data = _built(_read(source, nodes, edges, features, labels, options), split_seed, metric)
     data.check_trainable()
@@ -139,6 +152,7 @@ def load_for_prediction(
     encoding: Mapping[str, Any] | None,
     class_names: Sequence[str] | None,
     num_classes: int | None = None,
+    file_encoding: str | None = None,
     nodes: Any = None,
     edges: Any = None,
     features: Any = None,
@@ -148,11 +162,13 @@ def load_for_prediction(
     """Load a graph in the terms of the data that a model was trained on. It has no splits.
 
     ``encoding``, ``class_names`` and ``num_classes`` are that data's; the last is needed only
-    without class names. The rest is as for :func:`load`. Columns are matched by name, and labels
-    are optional.
+    without class names. ``file_encoding`` is the ``encoding`` of :func:`load`, and the rest is as
+    there. Columns are matched by name, and labels are optional.
     """
     saved = None if encoding is None else Encoding.parse(encoding)
-    options = ReadOptions(**reading, needs_labels=False, predicting=True, saved=saved)
+    options = ReadOptions(
+        **reading, encoding=file_encoding, needs_labels=False, predicting=True, saved=saved
+    )
     found = _read(source, nodes, edges, features, labels, options)
     return for_prediction(found, saved, class_names, num_classes)
 
@@ -207,7 +223,7 @@ def _read(
     if isinstance(found, RawData):
         found = replace(found, name=short_name(found.name))
     if isinstance(found, Dataset) or found.encoding is None:
-        options.refuse_column_options(found.name)
+        options.refuse((*TABLE_OPTIONS, *KEY_OPTIONS), found.name)
     if options.directed is None:
         return found
     if isinstance(found, Dataset):

@@ -9,15 +9,16 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from hogzoo.core.metrics import ACCURACY
-from hogzoo.data.dataset import UNLABELLED, Dataset, Split
+from hogzoo.core.needs import WEIGHT
+from hogzoo.core.task import task_of
+from hogzoo.data.dataset import Dataset, Split
 from hogzoo.data.encoding import Encoding
 from hogzoo.data.matrices import as_features
+from hogzoo.data.merging import distinct, edge_keys, merged_graph
 from hogzoo.data.splits import random_splits
 from hogzoo.data.structure import STRUCTURE_NOTE
 from hogzoo.data.targets import as_targets
 from hogzoo.data.wording import counted
-from hogzoo.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,8 @@ class RawData:
     """None asks for random splits."""
     undirected: bool = False
     """Whether each edge stands for both directions."""
-    metric: str = ACCURACY
+    metric: str = ""
+    """By default one that suits the task and the balance of classes."""
     notes: tuple[str, ...] = ()
     ogb_evaluator: str | None = None
     node_ids: Sequence[str] | None = None
@@ -47,7 +49,7 @@ class RawData:
     """For each listed edge: ``WEIGHT``, ``dgl.ETYPE`` (into ``edge_types``) and further numbers."""
     edge_types: tuple[str, ...] | None = None
     node_data: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """For each node: ``dgl.NTYPE`` (into ``node_types``)."""
+    """For each node: ``dgl.NTYPE`` (into ``node_types``), ``TIME`` and the user's own ndata."""
     node_types: tuple[str, ...] | None = None
 
     def build(self, split_seed: int | None = None) -> Dataset:
@@ -56,7 +58,7 @@ class RawData:
         splits, notes = self.splits, self.notes
         if self.features is None:
             notes += (STRUCTURE_NOTE,)
-        if (splits is None or split_seed is not None) and labels.max() != UNLABELLED:
+        if (splits is None or split_seed is not None) and task_of(labels).known(labels).any():
             splits = random_splits(labels, seed=split_seed or 0, node_ids=self.node_ids)
             notes += (random_splits_note(split_seed or 0),)
         return self._dataset(labels, splits or (), notes)
@@ -67,16 +69,19 @@ class RawData:
     def _dataset(
         self, labels: Tensor, splits: tuple[Split, ...], notes: tuple[str, ...]
     ) -> Dataset:
-        graph, repeats = self._graph(len(labels))
+        ends = self.sources, self.targets
+        graph, repeats = merged_graph(self.name, ends, len(labels), self.edge_data, self.undirected)
+        graph.ndata.update({key: torch.tensor(column) for key, column in self.node_data.items()})
         if repeats:
-            notes += (f"Merged {counted(repeats, 'repeated edge')}.",)
+            summed = ", adding their weights" * (WEIGHT in graph.edata)
+            notes += (f"Merged {counted(repeats, 'repeated edge')}{summed}.",)
         encoding = self.encoding or (Encoding(features=[]) if self.features is None else None)
         return Dataset(
             name=self.name,
             graph=graph,
             features=as_features(self.name, self.features, len(labels)),
             labels=labels,
-            num_classes=len(self.class_names) if self.class_names else int(labels.max()) + 1,
+            num_classes=_width(labels, self.class_names),
             splits=splits,
             metric=self.metric,
             notes=notes,
@@ -84,35 +89,19 @@ class RawData:
             node_ids=self.node_ids,
             class_names=self.class_names,
             encoding=encoding.model_dump() if encoding else None,
+            edge_types=self.edge_types if dgl.ETYPE in graph.edata else None,
+            node_types=self.node_types,
         )
 
-    def _graph(self, num_nodes: int) -> tuple[dgl.DGLGraph, int]:
-        """The graph, and how many of the listed edges were repeats."""
-        for ids in (self.sources, self.targets):
-            if len(ids) and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= num_nodes):
-                raise DataError(
-                    f"{self.name}: edges must join integer node ids from 0 to {num_nodes - 1}."
-                )
-        keys = distinct(edge_keys(self.sources, self.targets, num_nodes))
-        repeats = len(self.sources) - len(keys)
-        if self.undirected:
-            keys = distinct(
-                np.concatenate([keys, edge_keys(self.targets, self.sources, num_nodes)])
-            )
-        sources = keys // num_nodes  # with the subtraction, several times faster than divmod
-        ends = torch.from_numpy(sources), torch.from_numpy(keys)
-        ends[1].sub_(ends[0], alpha=num_nodes)
-        return dgl.graph(ends, num_nodes=num_nodes), repeats
+
+def _width(labels: Tensor, class_names: Sequence[str] | None) -> int:
+    if labels.is_floating_point():
+        return task_of(labels).width
+    return len(class_names) if class_names else int(labels.max()) + 1
 
 
 def random_splits_note(seed: int) -> str:
     return f"The splits are random: 48/32/20 of each class, with seed {seed}."
-
-
-def edge_keys(sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> np.ndarray:
-    """One integer for each edge, which ``divmod(key, num_nodes)`` takes apart."""
-    keys = np.multiply(sources, num_nodes, dtype=np.int64, casting="unsafe")
-    return np.add(keys, targets, out=keys, dtype=np.int64, casting="unsafe")
 
 
 def has_opposite_edges(sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> bool:
@@ -125,13 +114,3 @@ def has_opposite_edges(sources: np.ndarray, targets: np.ndarray, num_nodes: int)
         if len(distinct(np.concatenate([forward, backward]))) < 2 * len(forward):
             return True
     return False
-
-
-def distinct(keys: np.ndarray) -> np.ndarray:
-    """``np.unique``, several times faster on millions of integers. Sorts ``keys`` in place."""
-    if (keys[1:] > keys[:-1]).all():
-        return keys
-    keys.sort()
-    is_first = np.ones(len(keys), dtype=bool)
-    is_first[1:] = keys[1:] != keys[:-1]
-    return keys if is_first.all() else keys[is_first]
