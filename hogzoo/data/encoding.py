@@ -57,6 +57,12 @@ class Encoding(_Record):
     """The edge table's source and target columns, if they were named."""
     directed: bool | None = None
     """How an edge table that does not give its direction is read."""
+    weight: str | None = None
+    edge_type: str | None = None
+    node_type: str | None = None
+    edge_columns: list[str] = []
+    unlisted: Literal["add", "drop"] | None = None
+    text_encoding: str | None = None
     features: list[Feature]
     """In order. With none, the features are those of ``structure.py``."""
 
