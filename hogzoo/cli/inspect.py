@@ -9,9 +9,10 @@ from hogzoo.cli.data_options import table_options
 from hogzoo.cli.output import json_option, json_text, table_text
 
 if TYPE_CHECKING:
-    from hogzoo.inspecting.inspect import Inspection
+    from hogzoo.inspecting.inspect import Inspection, Spread
 
 _WIDEST_MATRIX = 12
+_MOST_ROWS = 50
 
 
 @click.command(cls=Command, context_settings={"show_default": True})
@@ -34,7 +35,7 @@ def inspect(
     found = inspect(named if data is None else data, k=hops, **tables)
     if as_json:
         return json_text(found.as_dict())
-    classes = [_classes_text(found)] if found.classes else []
+    classes = [_classes_text(found)] if found.class_sizes else []
     heading = "\n".join([found.name, *found.notes])
     return "\n\n".join([heading, table_text(_facts(found)), *classes, found.advice])
 
@@ -42,22 +43,23 @@ def inspect(
 def _facts(found: "Inspection") -> list[tuple[str, str]]:
     from hogzoo.kernels.memory import gigabytes
 
-    degrees, hop, copies = found.degrees, found.k_hop, found.duplicates
+    hop, copies = found.k_hop, found.duplicates
     memory = gigabytes(hop.bytes) if hop.bytes >= 10**6 else "under 1 MB"
     direction = "directed" if found.directed else "both ways"
     sets = ", ".join(f"{size:,} {part}" for part, size in found.split_sizes.items())
-    return [
+    facts = [
         ("nodes", f"{found.nodes:,} ({found.labelled:,} labelled, {found.isolated:,} isolated)"),
         ("edges", f"{found.edges:,} ({direction}, {found.pairs:,} pairs)"),
         ("self-loops", f"{found.self_loops:,}"),
         ("components", f"{found.components:,}"),
-        (
-            "degree",
-            f"{degrees.min:,} to {degrees.max:,}, "
-            f"median {degrees.median:g}, mean {degrees.mean:.1f}",
-        ),
+        ("degree", _spread(found.degrees)),
+        ("edge weights", _spread(found.weights)),
+        ("edge types", _counts(found.edge_types)),
+        ("node types", _counts(found.node_types)),
         ("features", "none" if found.featureless else f"{found.features:,}"),
-        ("classes", f"{found.classes:,}, scored by {found.metric}"),
+        ("task", f"{found.task}, scored by {found.metric}"),
+        ("classes", f"{found.classes:,}" if found.class_sizes else ""),
+        ("target", _spread(found.targets)),
         ("splits", f"{found.splits} (split 0: {sets})" if sets else "none"),
         ("edge homophily", _measure(found.edge_homophily)),
         ("adjusted homophily", _measure(found.adjusted_homophily)),
@@ -71,20 +73,43 @@ def _facts(found: "Inspection") -> list[tuple[str, str]]:
             f"{'' if hop.exact else 'about '}{hop.pairs:,} ({memory} to build)",
         ),
     ]
+    return [(name, text) for name, text in facts if text]
 
 
 def _measure(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
+    return "" if value is None else f"{value:.3f}"
+
+
+def _spread(of: "Spread | None") -> str:
+    if of is None:
+        return ""
+    return f"{of.min:,.7g} to {of.max:,.7g}, median {of.median:,.6g}, mean {of.mean:,.6g}"
+
+
+def _largest(sizes: dict[str, int]) -> list[str]:
+    """All in their order or, where they are too many, the largest."""
+    if len(sizes) <= _MOST_ROWS:
+        return [*sizes]
+    return sorted(sizes, key=lambda name: -sizes[name])[:_MOST_ROWS]
+
+
+def _counts(sizes: dict[str, int]) -> str:
+    more = f", and {len(sizes) - _MOST_ROWS:,} more" * (len(sizes) > _MOST_ROWS)
+    return ", ".join(f"{name} ({sizes[name]:,})" for name in _largest(sizes)) + more
 
 
 def _classes_text(found: "Inspection") -> str:
-    names, is_whole = [*found.class_sizes], found.classes <= _WIDEST_MATRIX
-    rows = []
-    for (name, size), shares in zip(found.class_sizes.items(), found.compatibility, strict=True):
-        top = sorted(zip(shares, names, strict=True), reverse=True)[:3]
-        commonest = ", ".join(f"{other} ({share:.0%})" for share, other in top if share)
-        cells = [f"{share:.0%}" for share in shares] if is_whole else [commonest]
-        rows.append([name, f"{size:,}", f"{size / found.labelled:.1%}", *cells])
-    title = "Classes, and the share of their neighbours in each class:\n" if is_whole else ""
-    columns = [name[:12] for name in names] if is_whole else ["commonest neighbours"]
+    sizes, names = found.class_sizes, _largest(found.class_sizes)
+    if found.compatibility and len(sizes) <= _WIDEST_MATRIX:
+        title = "Classes, and the share of their neighbours in each class:\n"
+        columns = [name[:12] for name in names]
+        cells = [[f"{share:.0%}" for share in shares] for shares in found.compatibility]
+    else:
+        title = f"The {len(names)} largest classes:\n" * (len(names) < len(sizes))
+        columns, tops = ["commonest neighbours"], map(found.commonest_neighbours.__getitem__, names)
+        cells = [[", ".join(f"{name} ({top[name]:.0%})" for name in top)] for top in tops]
+    rows = [
+        [name, f"{sizes[name]:,}", f"{sizes[name] / max(found.labelled, 1):.1%}", *rest]
+        for name, rest in zip(names, cells, strict=True)
+    ]
     return title + table_text(rows, ("class", "nodes", "share", *columns))

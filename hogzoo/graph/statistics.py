@@ -1,8 +1,12 @@
-"""How classes relate across a graph's edges, and which nodes are copies of each other.
+"""How targets relate across a graph's edges, and which nodes are copies of each other.
 
-The measures are those of Platonov et al., "Characterizing Graph Datasets for Node Classification:
-Homophily-Heterophily Dichotomy and Beyond", NeurIPS 2023. Each is None where it is undefined.
+For classes the measures are those of Platonov et al., "Characterizing Graph Datasets for Node
+Classification: Homophily-Heterophily Dichotomy and Beyond", NeurIPS 2023. They are written in terms
+of a task's rows, so that they hold for other targets too. Each is None where it is undefined.
 """
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,37 +16,60 @@ from scipy.special import entr
 TELLING_DEGREE = 3
 
 
-def class_pairs(matrix: sp.csr_array, labels: np.ndarray, num_classes: int) -> np.ndarray:
-    """How many entries join each class to each, leaving out nodes with a negative label."""
-    first, second = np.repeat(labels, np.diff(matrix.indptr)), labels[matrix.indices]
-    keys = (first * num_classes + second)[(first >= 0) & (second >= 0)]
-    return np.bincount(keys, minlength=num_classes**2).reshape(num_classes, num_classes)
+@dataclass(frozen=True, eq=False)
+class Mixing:
+    """The targets at the two ends of edges. All is sparse, because classes may be many."""
 
+    matrix: sp.csr_array
+    """The symmetric 0/1 adjacency of the nodes that have a target."""
+    rows: sp.csr_array
+    """Their ``Task.rows``."""
+    gaps: sp.csr_array
+    """1 where a part of such a row is unknown."""
 
-def edge_homophily(pairs: np.ndarray) -> float | None:
-    return float(pairs.trace() / pairs.sum()) if pairs.any() else None
+    @cached_property
+    def _degrees(self) -> np.ndarray:
+        return np.diff(self.matrix.indptr).astype(float)
 
+    @cached_property
+    def _pairs(self) -> sp.csr_array:
+        """How many entries join each class to each."""
+        return sp.csr_array(self.rows.T @ (self.matrix @ self.rows))
 
-def adjusted_homophily(pairs: np.ndarray) -> float | None:
-    """Edge homophily rescaled so that edges which ignore the classes give 0."""
-    if np.count_nonzero(pairs.sum(1)) < 2:
-        return None
-    shares = pairs / pairs.sum()
-    chance = (shares.sum(1) ** 2).sum()
-    return float((shares.trace() - chance) / (1 - chance))
+    @cached_property
+    def _gaps_nearby(self) -> sp.csr_array:
+        return self.matrix @ self.gaps
 
+    def _sums(self, rows: sp.csr_array) -> np.ndarray:
+        """Of each column, over the entries whose other end has that column known."""
+        return rows.T @ self._degrees - np.ravel((rows * self._gaps_nearby).sum(0))
 
-def label_informativeness(pairs: np.ndarray) -> float | None:
-    """The share of the entropy of a node's class that a neighbour's class removes."""
-    if np.count_nonzero(pairs.sum(1)) < 2:
-        return None
-    shares = pairs / pairs.sum()
-    return max(0.0, float(2 - entr(shares).sum() / entr(shares.sum(1)).sum()))
+    def edge_homophily(self) -> float | None:
+        """How often a neighbour has a node's class, or one given label of it."""
+        total = self._sums(self.rows).sum()
+        return float(self._pairs.diagonal().sum() / total) if total else None
 
+    def adjusted_homophily(self) -> float | None:
+        """The correlation across edges: the columns' covariances over their variances."""
+        counts = self.matrix.nnz - self.gaps.T @ self._degrees - self._sums(self.gaps)
+        chance = (self._sums(self.rows) ** 2 / np.maximum(counts, 1)).sum()
+        most = self._sums(self.rows * self.rows).sum()
+        if most - chance <= 1e-9 * most:
+            return None
+        return float((self._pairs.diagonal().sum() - chance) / (most - chance))
 
-def compatibility(pairs: np.ndarray) -> np.ndarray:
-    """In each row, the shares of that class's neighbours; zeros if it has none."""
-    return pairs / np.maximum(pairs.sum(1, keepdims=True), 1)
+    def label_informativeness(self) -> float | None:
+        """The share of the entropy of a node's class that a neighbour's class removes."""
+        ends = self._sums(self.rows)
+        if np.count_nonzero(ends) < 2:
+            return None
+        joint, single = (entr(counts / ends.sum()).sum() for counts in (self._pairs.data, ends))
+        return max(0.0, float(2 - joint / single))
+
+    def compatibility(self) -> sp.csr_array:
+        """In each row, the shares of that class's neighbours; zeros if it has none."""
+        pairs, ends = self._pairs.tocoo(), self.rows.T @ self._degrees
+        return sp.csr_array((pairs.data / ends[pairs.row], (pairs.row, pairs.col)), pairs.shape)
 
 
 def duplicate_groups(
@@ -50,7 +77,7 @@ def duplicate_groups(
 ) -> np.ndarray:
     """A number for each node, which duplicates share.
 
-    Duplicates have one class and the same row of ``targets``, which is not empty. Below
+    Duplicates have equal ``labels`` and the same row of ``targets``, which is not empty. Below
     ``TELLING_DEGREE`` they must have the same ``features`` too, so only those rows are read.
     """
     degrees = np.diff(targets.indptr)

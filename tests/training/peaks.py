@@ -22,7 +22,8 @@ def random_data(nodes, features, classes, sparse):
     if sparse:
         rows = torch.arange(nodes).repeat(sparse)
         places = torch.stack([rows, torch.randint_like(rows, features)])
-        x = torch.sparse_coo_tensor(places, torch.ones(len(rows)), (nodes, features)).coalesce()
+        ones, shape = torch.ones(len(rows)), (nodes, features)
+        x = torch.sparse_coo_tensor(places, ones, shape, check_invariants=False).coalesce()
     else:
         x = torch.randn(nodes, features)
     split = Split(*torch.arange(nodes).tensor_split([6 * nodes // 10, 8 * nodes // 10]))
