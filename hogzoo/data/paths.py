@@ -6,7 +6,8 @@ from pathlib import Path
 
 from hogzoo.errors import DataError
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx")
+GRAPH_SUFFIXES = (".graphml", ".gml", ".gexf", ".net", ".json")
 
 
 def existing_path(location: str | os.PathLike[str]) -> Path:
@@ -19,6 +20,10 @@ def existing_path(location: str | os.PathLike[str]) -> Path:
 def suffix(path: Path) -> str:
     """The last one before any ``.gz``, in lower case."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_graph_file(path: Path) -> bool:
+    return suffix(path) in GRAPH_SUFFIXES
 
 
 def tables_in(folder: Path, role: str) -> list[Path]:

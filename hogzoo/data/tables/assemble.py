@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import dgl
 import numpy as np
 import pyarrow as pa
 
@@ -13,15 +14,19 @@ from hogzoo.data.raw import RawData
 from hogzoo.data.tables import words
 from hogzoo.data.tables.columns import columns_as_saved, columns_fitted
 from hogzoo.data.tables.edges import EdgeList, read_edges
+from hogzoo.data.tables.ends import named_ends
 from hogzoo.data.tables.fitting import NAME_SHARE
 from hogzoo.data.tables.headers import with_edge_header, with_node_header
 from hogzoo.data.tables.ids import NodeIds, NodeIndex
 from hogzoo.data.tables.numbers import Numbers, is_number
-from hogzoo.data.tables.table import Column, GraphTables, Table, as_text, key
+from hogzoo.data.tables.roles import asked_column, read_types, refuse_two_roles, usual_column
+from hogzoo.data.tables.table import Column, GraphTables, Table, as_text, joined, key
 from hogzoo.data.wording import counted, listed
 from hogzoo.errors import DataError
 
 EDGES_SAMPLED = 20
+LISTED = "node"
+"""The type of the node table's nodes, where no column gives one."""
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 
 
@@ -36,19 +41,18 @@ def node_header_words(options: ReadOptions) -> set[str]:
 def assemble(tables: GraphTables, options: ReadOptions) -> RawData:
     some_ids = _some_ids(tables.edges)
     nodes = with_node_header(tables.nodes, node_header_words(options), some_ids)
+    if tables.id is None and not options.predicting:
+        _refuse_edge_table(nodes, options)
     nodes, id_column = _choose_id(nodes, tables.id, options, some_ids)
     index = NodeIndex(nodes, id_column)
-    edge_table = with_edge_header(tables.edges, index, options.ends)
-    default = tables.directed
-    if default is None and options.saved:
-        default = options.saved.directed
-    edges = read_edges(
-        edge_table,
-        NodeIndex(nodes, tables.id) if tables.id and tables.id != id_column else index,
-        options.ends or tables.ends,
-        forced=options.directed,
-        default=default,
-    )
+    ends = options.ends or (options.saved.ends if options.saved else ())
+    tables = replace(tables, edges=with_edge_header(tables.edges, index, ends))
+    referred = NodeIndex(nodes, tables.id) if tables.id and tables.id != id_column else index
+    edges = read_edges(tables, referred, options)
+    notes = [*nodes.notes, f"{counted(len(nodes), 'node')}, with ids from column {id_column!r}."]
+    if edges.added:
+        nodes = nodes.with_added(id_column, joined(edges.added.values()))
+        index = NodeIndex(nodes, id_column)
     raw = RawData(
         name=tables.name,
         sources=edges.sources,
@@ -57,12 +61,58 @@ def assemble(tables: GraphTables, options: ReadOptions) -> RawData:
         labels=np.full(len(nodes), UNLABELLED),
         undirected=not edges.directed,
         node_ids=NodeIds(index.ids),
+        edge_data=edges.data,
+        edge_types=edges.types,
     )
+    type_column = asked_column(nodes, "node_type", options)
     read_columns = columns_as_saved if options.predicting else columns_fitted
-    raw = read_columns(raw, Numbers(nodes, options.decimal), id_column, options)
-    notes = [*nodes.notes, f"{counted(len(nodes), 'node')}, with ids from column {id_column!r}."]
-    notes += [*raw.notes, *edge_table.notes, *edges.notes, *_isolated(index, edges)]
-    return replace(raw, notes=tuple(notes))
+    for_nodes = _for_nodes(options, nodes, tables.edges, type_column)
+    raw = read_columns(raw, Numbers(nodes, options.decimal), id_column, for_nodes)
+    assert raw.encoding is not None
+    if not options.predicting:
+        # A type that gives the target away is not among the features, and so is not used here.
+        features = {name for item in raw.encoding.features for name in column_names(item)}
+        others = {*nodes.columns} - features
+        type_column = type_column or usual_column(nodes, "node_type", options, others)
+        refuse_two_roles(nodes, type_column, [id_column, raw.encoding.label])
+        choices = edges.choices | {"node_type": type_column, "text_encoding": options.encoding}
+        raw = replace(raw, encoding=raw.encoding.model_copy(update=choices))
+    notes += raw.notes
+    if type_column or edges.added or (options.saved and options.saved.unlisted == "add"):
+        types, names = read_types(_node_types(nodes, type_column, edges))
+        raw = replace(raw, node_data={dgl.NTYPE: types}, node_types=names)
+        if type_column:
+            notes.append(f"Node types, from column {type_column!r}: {listed(names)}.")
+    return replace(raw, notes=(*notes, *edges.notes, *_isolated(index, edges, nodes.added)))
+
+
+def _for_nodes(
+    options: ReadOptions, nodes: Table, edges: Table, type_column: str | None
+) -> ReadOptions:
+    """``--ignore`` may name edge columns too, and a node type is a category."""
+    ignore = [name for name in options.ignore if nodes.find(name) or not edges.find(name)]
+    categorical = [*options.categorical, *filter(None, [type_column])]
+    return replace(options, ignore=ignore, categorical=categorical)
+
+
+def _node_types(nodes: Table, column: str | None, edges: EdgeList) -> Column:
+    count = len(nodes) - nodes.added
+    own = nodes.text(column)[:count] if column else pa.repeat(LISTED, count)
+    return joined([own, *(pa.repeat(kind, len(ids)) for kind, ids in edges.added.items())])
+
+
+def _refuse_edge_table(nodes: Table, options: ReadOptions) -> None:
+    """Its ``target`` would pass for the class."""
+    ends = named_ends(nodes)
+    if not ends or options.label or nodes.called(words.LABEL, [*ends, "Label"]):
+        return
+    sources, targets = (set(nodes.text(name).unique().drop_null().to_pylist()) for name in ends)
+    is_class = key(ends[1]) in words.LABEL
+    if (len(sources & targets) > 1 and is_class) or not (options.id or nodes.called(words.ID)):
+        raise DataError(
+            f"{nodes.name} is an edge table, going by its columns {listed(ends)}. Give it as "
+            "--edges, with a table of nodes as --nodes. If its rows are nodes, pass --label."
+        )
 
 
 def _some_ids(edges: Table) -> set[str]:
@@ -105,11 +155,12 @@ def _share_found(column: Column, some_ids: Collection[str]) -> float:
     return len(ids.intersection(some_ids)) / len(some_ids) if some_ids else 1
 
 
-def _isolated(nodes: NodeIndex, edges: EdgeList) -> list[str]:
-    table, last = nodes.table, nodes.ids[-1].as_py()
+def _isolated(nodes: NodeIndex, edges: EdgeList, added: int) -> list[str]:
+    table, row = nodes.table, -1 - added
+    last = nodes.ids[row].as_py()
     alone = np.ones(len(table), bool)
     alone[edges.sources] = alone[edges.targets] = False
-    if alone[-1] and key(last) in _TOTALS:
-        raise table.error(-1, f"{last!r} looks like a row of totals. Remove it.")
+    if alone[row] and key(last) in _TOTALS:
+        raise table.error(row, f"{last!r} looks like a row of totals. Remove it.")
     names = NodeIds(nodes.ids.filter(alone))
     return [f"Without any edge: {counted(len(names), 'node')}, {listed(names, 3)}."] * bool(names)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from hogzoo.data.tables.table import Column, Table, as_text, named, tidied
+from hogzoo.data.tables.table import Column, Table, as_text, emptied, named, tidied
 from hogzoo.errors import DataError
 
 _LISTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
@@ -55,12 +55,12 @@ def to_column(values: Iterable[Any]) -> Column:
         if pa.types.is_dictionary(column.type):
             column = column.cast(column.type.value_type)
         if pa.types.is_boolean(column.type):
-            return pc.if_else(column, "True", "False")
+            return pa.array(["False", "True"]).take(column.cast(pa.int8()))
         if pa.types.is_integer(column.type):
             return column
         if pa.types.is_floating(column.type):
             column = column.cast(pa.float64())
-            return pc.if_else(pc.is_nan(column), None, column)
+            return emptied(column, pc.is_nan(column))
         if any(is_list(column.type) for is_list in _LISTS):
             return column.cast(pa.list_(pa.float64()), safe=False)
         return tidied(as_text(column))

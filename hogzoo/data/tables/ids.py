@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class NodeIndex:
                 int(mask(self.ids.is_null()).argmax()), f"there is no id in column {column!r}."
             )
         self._by_number = self._number_table()
-        first = self.positions(self.ids)
+        first = self._as_typed(self.ids)
         if len(repeated := np.flatnonzero(first != np.arange(len(table)))):
             row = int(repeated[0])
             raise table.error(
@@ -41,12 +42,23 @@ class NodeIndex:
             )
 
     def positions(self, ids: Column) -> np.ndarray:
-        """Each id's first row, or ``NOWHERE``."""
+        """Each id's row, or ``NOWHERE``. Where 7.0 is not listed, it is 7 written as a float."""
+        found = self._as_typed(ids)
+        if found.min(initial=0) == NOWHERE:
+            found, lost = found.copy(), found == NOWHERE
+            whole = without_zero_fraction(as_text(ids.filter(lost)))
+            found[lost] = _places(whole, without_zero_fraction(self.ids))
+        return found
+
+    @cached_property
+    def are_numbers(self) -> bool:
+        return bool(pc.all(pc.match_substring_regex(self.ids, r"^-?\d+(\.0+)?$")).as_py())
+
+    def _as_typed(self, ids: Column) -> np.ndarray:
         if self._by_number is not None and (numbers := _plain_numbers(ids)) is not None:
             with suppress(pa.ArrowIndexError):
                 return self._by_number.take(numbers).to_numpy()
-        found = pc.index_in(as_text(ids), value_set=self.ids).fill_null(NOWHERE)
-        return found.to_numpy(zero_copy_only=False).astype(np.int64)
+        return _places(as_text(ids), self.ids)
 
     def _number_table(self) -> pa.Array | None:
         if (plain := _plain_numbers(self.ids)) is None:
@@ -83,9 +95,18 @@ class NodeIds(Sequence[str]):
         return f"NodeIds({listed(self)})"
 
 
+def without_zero_fraction(ids: Column) -> Column:
+    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0+$", r"\1")
+
+
+def _places(ids: Column, among: Column) -> np.ndarray:
+    found = pc.index_in(ids, value_set=among).fill_null(NOWHERE)
+    return found.to_numpy(zero_copy_only=False).astype(np.int64)
+
+
 def _plain_numbers(ids: Column) -> Column | None:
     """The ids as numbers, if each is written in the one plain way: 7, and not 007."""
-    if ids.null_count:
+    if ids.null_count or not len(ids):
         return None
     try:
         numbers = ids.cast(pa.uint32())

@@ -31,9 +31,8 @@ def read_tables(nodes: Any, edges: Any, options: ReadOptions) -> RawData:
         return assemble(graph, options)
     node_table = _open_table(nodes, "nodes", node_header_words(options))
     if graph is None:
-        if options.saved and not options.ends:
-            options = replace(options, ends=options.saved.ends)
-        header_words = (*words.EDGE_HEADER, *(key(e) for e in options.ends if not e.isdigit()))
+        ends = options.ends or (options.saved.ends if options.saved else ())
+        header_words = (*words.EDGE_HEADER, *(key(end) for end in ends if not end.isdigit()))
         graph = GraphTables("", node_table, _open_table(edges, "edges", header_words))
     else:
         name = Path(graph.name).name

@@ -17,9 +17,16 @@ from hogzoo.errors import DataError
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 """Text without surrounding spaces, numbers, or lists of numbers. A gap is null."""
 
+_NEO4J_HEADER = re.compile(
+    r"(?P<name>[^:]*):(?:(?P<role>(?:START_|END_)?ID)(?:\(.*\))?"
+    r"|(?:int|long|short|float|double|boolean|string)(?:\[\])?)"
+)
+
 
 def key(name: str) -> str:
     """What is left of a column's name when case, spaces and punctuation do not count."""
+    if ":" in name and (typed := _NEO4J_HEADER.fullmatch(name)):
+        name = typed["role"] or typed["name"]
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
@@ -37,7 +44,18 @@ def as_text(column: Column) -> Column:
 
 def tidied(column: Column) -> Column:
     trimmed = pc.utf8_trim_whitespace(column)
-    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
+    return emptied(trimmed, pc.equal(trimmed, ""))
+
+
+def emptied(column: Column, where: Column) -> Column:
+    """With gaps in these rows. Before pyarrow 24, ``if_else`` garbles text that is a slice."""
+    is_gap = mask(where)
+    return column.take(pa.array(np.arange(len(column)), mask=is_gap)) if is_gap.any() else column
+
+
+def joined(parts: Iterable[Column]) -> Column:
+    chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
+    return pa.concat_arrays(chunks) if chunks else pa.array([], pa.string())
 
 
 def mask(condition: Column) -> np.ndarray:
@@ -75,6 +93,8 @@ class Table:
     index: Column | None = None
     """A data frame's index."""
     notes: tuple[str, ...] = ()
+    added: int = 0
+    """How many of the last rows are nodes that only the edges name. They have an id and no more."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -125,6 +145,13 @@ class Table:
     def tail(self, first: int) -> "Table":
         columns = {name: column[first:] for name, column in self.columns.items()}
         return replace(self, columns=columns, rows=self.rows[first:])
+
+    def with_added(self, id_column: str, ids: Column) -> "Table":
+        gaps = {column.type: pa.nulls(len(ids), column.type) for column in self.columns.values()}
+        columns = {name: joined([cells, gaps[cells.type]]) for name, cells in self.columns.items()}
+        columns[id_column] = joined([self.text(id_column), ids])
+        rows = np.append(self.rows, np.arange(1, len(ids) + 1) + self.rows[-1])
+        return replace(self, columns=columns, rows=rows, index=None, added=len(ids))
 
     def filtered(self, keep: np.ndarray) -> "Table":
         return replace(

@@ -20,6 +20,7 @@ ENDS = (
     ("fromid", "toid"),
     ("sourcenode", "targetnode"),
     ("fromnodeid", "tonodeid"),
+    ("fromnode", "tonode"),
     ("startid", "endid"),
     ("node1", "node2"),
     ("id1", "id2"),
@@ -27,3 +28,25 @@ ENDS = (
 )
 DIRECTION = ("type", "directed", "direction")
 EDGE_HEADER = tuple(word for pair in ENDS for word in pair)
+ROW_NUMBERS = ("column1", "unnamed0", "id", "edgeid")
+WEIGHT = ("weight", "weights", "edgeweight")
+EDGE_TYPE = ("edgetype", "etype", "type")
+NODE_TYPE = ("nodetype", "ntype", "type")
+
+# The rest are single words, found within a name such as from_customer_id.
+SIDES = (
+    *(("source", "target"), ("src", "dst"), ("src", "dest"), ("src", "tgt"), ("from", "to")),
+    *(("source", "destination"), ("origin", "destination"), ("origin", "dest"), ("start", "end")),
+    *(("sender", "receiver"), ("sender", "recipient"), ("caller", "callee"), ("payer", "payee")),
+    *(("citing", "cited"), ("follower", "followee"), ("follower", "followed"), ("head", "tail")),
+    *(("parent", "child"), ("left", "right"), ("first", "second"), ("1", "2"), ("a", "b")),
+)
+KEY_WORDS = ("id", "ids", "key", "no", "nr", "number", "code", "name", "index", "node", "nodes")
+TIMES = ("date", "time", "year", "month", "week", "day", "hour")
+ROLES = (
+    *("friend", "neighbor", "neighbour", "contact", "partner", "peer", "other", "related", "link"),
+    *("linked", "follow", "following", "manager", "supervisor", "mentor", "spouse", "colleague"),
+    *("coauthor", "referrer", "referred", "referral", "cite", "citation", "reference", "similar"),
+    *("counterparty", "opponent", "next", "previous", "connection", "trustee", "reply", "match"),
+)
+"""What one node is to another of its own kind."""
