@@ -25,7 +25,7 @@ def test_networkx(club):
     assert (data.node_ids, data.class_names) == (list(club), ("Mr. Hi", "Officer"))
     assert named_edges(data) == set(club.to_directed().edges)
     assert (data.labels[5], data.num_features) == (-1, 1)
-    assert "edge weights" in " ".join(data.notes)
+    assert "Edge weights" in " ".join(data.notes)
 
 
 @pytest.mark.parametrize("directed", [False, True])

@@ -139,7 +139,7 @@ def test_nothing_is_dropped_silently(files):
         "1 repeat of the header",
         "1 repeated edge",
         "'weight'",
-        "edge weights",
+        "Edge weights",
     ):
         assert part in notes
     assert "Without any edge: 2 nodes" in notes

@@ -107,8 +107,10 @@ def _refuse_edge_table(nodes: Table, options: ReadOptions) -> None:
     if not ends or options.label or nodes.called(words.LABEL, [*ends, "Label"]):
         return
     sources, targets = (set(nodes.text(name).unique().drop_null().to_pylist()) for name in ends)
-    is_class = key(ends[1]) in words.LABEL
-    if (len(sources & targets) > 1 and is_class) or not (options.id or nodes.called(words.ID)):
+    first, is_class = options.id or next(iter(nodes.columns)), key(ends[1]) in words.LABEL
+    if (len(sources & targets) > 1 and is_class) or (
+        ends[0] == first and len(sources) < len(nodes)
+    ):
         raise DataError(
             f"{nodes.name} is an edge table, going by its columns {listed(ends)}. Give it as "
             "--edges, with a table of nodes as --nodes. If its rows are nodes, pass --label."
