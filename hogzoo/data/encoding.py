@@ -51,6 +51,10 @@ class Encoding(_Record):
     version: Literal[1] = 1
     id: str | None = None
     label: str | None = None
+    more_labels: list[str] = []
+    """Where the target is several columns, those after ``label``."""
+    task: Literal["classification", "multilabel", "regression"] = "classification"
+    unlabelled: list[str] = []
     split: list[str] = []
     ignored: list[str] = []
     ends: list[str] = []

@@ -10,7 +10,6 @@ from hogzoo.data.dataset import UNLABELLED
 from hogzoo.data.from_dgl import to_array, to_features
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.raw import RawData
-from hogzoo.data.targets import NUMERIC_KINDS
 from hogzoo.data.wording import NO_WEIGHTS
 from hogzoo.errors import DataError
 
@@ -24,7 +23,8 @@ def read_matrix(matrix: sp.spmatrix, features: Any, labels: Any, options: ReadOp
         raise DataError(f"{NAME}: an adjacency matrix is square, not of shape {matrix.shape}.")
     if labels is None and options.needs_labels:
         raise DataError(f"{NAME}: pass labels=, with a class for each node.")
-    classes, class_names = _classes(np.full(count, UNLABELLED) if labels is None else labels)
+    labels = np.full(count, UNLABELLED) if labels is None else labels
+    classes = to_array(labels) if isinstance(labels, Tensor) else np.asarray(labels)
     if classes.shape[:1] != (count,):
         raise DataError(f"{NAME}: there are {count} nodes, and labels of shape {classes.shape}.")
     if isinstance(features, Tensor):
@@ -41,18 +41,4 @@ def read_matrix(matrix: sp.spmatrix, features: Any, labels: Any, options: ReadOp
         features,
         classes,
         notes=(f"Each non-zero is an edge. {NO_WEIGHTS}",) if is_weighted else (),
-        class_names=class_names,
-    )
-
-
-def _classes(labels: Any) -> tuple[np.ndarray, tuple[str, ...] | None]:
-    array = to_array(labels) if isinstance(labels, Tensor) else np.asarray(labels)
-    if array.dtype.kind in NUMERIC_KINDS or array.ndim != 1:
-        return array, None
-    from hogzoo.data.tables.frames import to_column
-    from hogzoo.data.tables.labels import read_classes
-    from hogzoo.data.tables.table import Table
-
-    return read_classes(
-        Table(NAME, {"labels": to_column(list(labels))}, range(len(array))), "labels"
     )

@@ -15,6 +15,7 @@ from hogzoo.data.dataset import Dataset
 from hogzoo.data.encoding import Encoding
 from hogzoo.data.from_dgl import read_bin, read_graph
 from hogzoo.data.from_scipy import read_matrix
+from hogzoo.data.interpret import interpreted
 from hogzoo.data.ogb_folder import is_ogb_folder, read_ogb_folder
 from hogzoo.data.ogb_named import UNSUPPORTED
 from hogzoo.data.options import KEY_OPTIONS, TABLE_OPTIONS, ReadOptions
@@ -170,7 +171,7 @@ def load_for_prediction(
         **reading, encoding=file_encoding, needs_labels=False, predicting=True, saved=saved
     )
     found = _read(source, nodes, edges, features, labels, options)
-    return for_prediction(found, saved, class_names, num_classes)
+    return for_prediction(found, saved, class_names, num_classes, options.task)
 
 
 def load_for_inspection(
@@ -224,6 +225,7 @@ def _read(
         found = replace(found, name=short_name(found.name))
     if isinstance(found, Dataset) or found.encoding is None:
         options.refuse((*TABLE_OPTIONS, *KEY_OPTIONS), found.name)
+        found = interpreted(found, options, isinstance(source, str) and is_named(source))
     if options.directed is None:
         return found
     if isinstance(found, Dataset):

@@ -9,6 +9,7 @@ import torch
 from hogzoo.data.dataset import UNLABELLED, Dataset
 from hogzoo.data.encoding import Encoding
 from hogzoo.data.raw import RawData
+from hogzoo.data.targets import LABELS, NUMBERS, as_targets, plain_class
 from hogzoo.data.wording import counted, listed
 from hogzoo.errors import DataError
 
@@ -23,6 +24,7 @@ def for_prediction(
     saved: Encoding | None,
     class_names: Sequence[str] | None,
     num_classes: int | None,
+    task: str | None = None,
 ) -> Dataset:
     data = found.unsplit() if isinstance(found, RawData) else found
     notes = list(data.notes)
@@ -35,13 +37,10 @@ def for_prediction(
         features = data.features
     else:
         raise DataError(f"{data.name}: {_mismatch(own, saved)}")
-    if class_names is None:
-        known = [*map(str, range(num_classes or data.num_classes))]
-    else:
-        known = list(class_names)
-    labels, unseen = _renumbered(data, known)
+    known = list(class_names or map(str, range(num_classes or data.num_classes)))
+    labels, unseen = _as_trained(data, task or (saved.task if saved else data.task.name), known)
     if unseen:
-        count = int((labels != data.labels).logical_and(labels == UNLABELLED).sum())
+        count = int((data.labels != UNLABELLED).logical_and(labels == UNLABELLED).sum())
         notes.append(
             f"The model was not trained on the class of {counted(count, 'node')}, "
             f"taken as unlabelled: {listed(unseen)}."
@@ -52,6 +51,7 @@ def for_prediction(
         labels=labels,
         num_classes=len(known),
         splits=(),
+        metric="",
         notes=tuple(notes),
         class_names=None if class_names is None else tuple(class_names),
         encoding=saved.model_dump() if saved else None,
@@ -69,10 +69,23 @@ def _mismatch(own: Encoding | None, saved: Encoding | None) -> str:
     )
 
 
-def _renumbered(data: Dataset, known: list[str]) -> tuple[torch.Tensor, list[str]]:
+def _as_trained(data: Dataset, task: str, known: list[str]) -> tuple[torch.Tensor, list[str]]:
+    """The targets, with the training data's classes or labels; and the classes that it lacked."""
+    is_known = data.task.known(data.labels)
+    if task != data.task.name or not is_known.any():
+        shape = (data.num_nodes, len(known)) if task == LABELS else data.num_nodes
+        return as_targets(data.name, np.full(shape, np.nan), task), []
+    if task == NUMBERS:
+        return data.labels, []
     names = data.listed_classes()
-    numbers = {name: number for number, name in enumerate(known)}
+    places = {plain_class(name): place for place, name in enumerate(known)}
+    places |= {name: place for place, name in enumerate(known)}
+    found = [places.get(name, places.get(plain_class(name), UNLABELLED)) for name in names]
+    if task == LABELS:
+        rows = torch.zeros(data.num_nodes, len(known) + 1)
+        rows[:, found] = data.labels
+        return rows[:, :-1].where(is_known[:, None], torch.nan), []
+    present = data.labels[is_known].unique().tolist()
+    unseen = [names[own] for own in present if found[own] == UNLABELLED]
     # UNLABELLED indexes the last entry.
-    mapping = torch.tensor([*(numbers.get(name, UNLABELLED) for name in names), UNLABELLED])
-    present = np.unique(data.labels[data.labels != UNLABELLED].numpy())
-    return mapping[data.labels], [names[own] for own in present if names[own] not in numbers]
+    return torch.tensor([*found, UNLABELLED])[data.labels], unseen

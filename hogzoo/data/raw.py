@@ -54,7 +54,7 @@ class RawData:
 
     def build(self, split_seed: int | None = None) -> Dataset:
         """The checked data set. ``split_seed`` puts random splits in place of its own."""
-        labels = as_targets(self.name, self.labels)
+        labels = as_targets(self.name, self.labels, self.task)
         splits, notes = self.splits, self.notes
         if self.features is None:
             notes += (STRUCTURE_NOTE,)
@@ -64,7 +64,7 @@ class RawData:
         return self._dataset(labels, splits or (), notes)
 
     def unsplit(self) -> Dataset:
-        return self._dataset(as_targets(self.name, self.labels), (), self.notes)
+        return self._dataset(as_targets(self.name, self.labels, self.task), (), self.notes)
 
     def _dataset(
         self, labels: Tensor, splits: tuple[Split, ...], notes: tuple[str, ...]

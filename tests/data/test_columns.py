@@ -136,9 +136,10 @@ def test_an_ambiguous_label_lists_the_candidates():
     assert load(nodes=nodes, edges=EDGE_FRAME, label="Colour").class_names == ("b", "g", "r")
 
 
-def test_a_measurement_is_not_a_label():
+def test_a_measurement_is_not_a_class():
+    nodes = frame(30, price=np.linspace(0, 1, 30))
     with pytest.raises(DataError, match="not classes"):
-        load(nodes=frame(30, price=np.linspace(0, 1, 30)), edges=EDGE_FRAME, label="price")
+        load(nodes=nodes, edges=EDGE_FRAME, label="price", task="classification")
 
 
 def test_classes_sort_by_value_and_near_spellings_are_pointed_out():

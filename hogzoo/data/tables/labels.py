@@ -1,124 +1,196 @@
-"""Which column holds the classes, and what they are."""
+"""What the target's cells are: classes, lists of labels or numbers."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from hogzoo.data.dataset import UNLABELLED
+from hogzoo.core.task import UNLABELLED
 from hogzoo.data.tables import words
-from hogzoo.data.tables.numbers import GAPS, is_number
-from hogzoo.data.tables.table import Table, coded, key
-from hogzoo.data.targets import PLAUSIBLE_CLASSES
+from hogzoo.data.tables.label_column import NoTargetError
+from hogzoo.data.tables.lists import SEPARATORS, is_bracketed, items, list_text
+from hogzoo.data.tables.numbers import GAPS, Numbers
+from hogzoo.data.tables.table import Column, Table, coded, key
+from hogzoo.data.targets import (
+    CLASSES,
+    FEW,
+    LABELS,
+    NUMBERS,
+    Targets,
+    one_hot_classes,
+    plain_class,
+    task_of_numbers,
+)
 from hogzoo.data.wording import counted, listed, spelling_notes
 from hogzoo.errors import DataError
 
-FEW = 20
-"""So few classes are believable in any table. More columns of small numbers are a bag of words."""
-_NO_CLASS = (*GAPS, "-1", "unknown", "unlabelled", "unlabeled")
+MOST_LABEL_CELLS = 2**28
+"""Nodes x labels, which take four bytes each."""
+_NO_LABEL = ("null", "nan", "\\n")
+# "none" and "nil" are ordinary grades, but "None" is also how Python writes a gap.
+_DOUBTFUL = {*GAPS, "-1", "unknown", "unlabelled", "unlabeled"} - {"none", "nil"}
+_AMOUNT = r"[-+\N{MINUS SIGN}]?[$€£]?(\d{1,3}([., ]\d{3})+|\d*)[.,]?\d+([eE][-+]?\d+)? ?[%€]?"
+_CLASS_NAME = re.compile(r"(?i)class|categor|cluster|communit|group|label|topic|type")
+_ADVICE = "If it means no label, pass it to --unlabelled. For classes, pass --task classification."
 
 
-class NoClassesError(DataError):
-    """The table has no column of two or more classes, as against several that could be."""
+def read_targets(
+    numbers: Numbers, names: Sequence[str], task: str | None, unlabelled: Sequence[str] | None
+) -> Targets:
+    """``task`` and ``unlabelled`` settle what the cells of these columns leave open."""
+    table = numbers.table
+    cells = {name: _blanked(list_text(table, name), unlabelled or ()) for name in names}
+    table = replace(table, columns={**table.columns, **cells})
+    numbers = Numbers(table, numbers.decimal, _ADVICE)
+    if len(names) > 1:
+        return _from_columns(numbers, names, task)
+    name = names[0]
+    values, codes = coded(cells[name])
+    task = task or _task(numbers, name, values)
+    if task == NUMBERS:
+        return Targets(NUMBERS, numbers.require(name), (name,))
+    if task == LABELS:
+        return _from_lists(table, name, values, codes)
+    spellings: dict[str, str] = {}
+    for value in sorted(values, key=len):
+        spellings.setdefault(plain_class(value), value)
+    classes = sorted(spellings.values(), key=_order)
+    places = {plain_class(value): place for place, value in enumerate(classes)}
+    labels = np.array([*(places[plain_class(value)] for value in values), UNLABELLED])
+    return Targets(CLASSES, labels.take(codes), tuple(classes))
 
 
-def display_names(table: Table, names: Sequence[str]) -> list[str]:
-    """Gephi and GML call a node's name its label."""
-    labels = [name for name in table.called(["label"]) if name in names]
-    return [name for name in labels if _names_rows(table, name)]
+def _blanked(column: Column, unlabelled: Sequence[str]) -> Column:
+    marks = {*_NO_LABEL, *(plain_class(mark.strip()).casefold() for mark in unlabelled)}
+    values = column.unique().drop_null().to_pylist()
+    kept = [value for value in values if plain_class(value).casefold() not in marks]
+    return column if len(kept) == len(values) else _only(column, kept)
 
 
-def _names_rows(table: Table, name: str) -> bool:
-    column = table.text(name)
-    distinct, filled = len(column.unique().drop_null()), len(column) - column.null_count
-    return distinct > 2 and (distinct == filled or (distinct > FEW and 2 * distinct > filled))
+def _only(column: Column, values: list[str]) -> Column:
+    kept = pa.array(values, pa.string())
+    return kept.take(pc.index_in(column, kept))
 
 
-def choose_label(table: Table, names: Sequence[str]) -> str:
-    """The one column among ``names`` that can be the class."""
-    shown = display_names(table, names)
-    names = [name for name in names if name not in shown]
-    usable = {name for name in names if table.columns[name].null_count < len(table)}
-    by_name = [name for name in table.called(words.LABEL) if name in names]
-    # A y beside an x is a coordinate.
-    by_name = [name for name in by_name if key(name) != "y" or not table.called(["x"])]
-    found = [name for name in by_name if name in usable]
-    if not found and by_name and by_name != ["Label"]:
-        return by_name[0]
-    found = found or _candidates(table, [name for name in names if name in usable])
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise DataError(
-            f"{table.name}: the column of classes is ambiguous. "
-            f"The candidates are {listed(found, 12)}. Choose one with --label."
+def _task(numbers: Numbers, name: str, values: list[str]) -> str:
+    table, column = numbers.table, numbers.table.columns[name]
+    if any("|" in value.strip("|") for value in values):
+        return LABELS
+    if is_bracketed(column) and not any(re.search(r"\d\.\d|\d, ?inf", v) for v in values):
+        return LABELS
+    if (amounts := _amounts(numbers, name, values)) is not None:
+        is_class_word = key(name) in words.LABEL or bool(_CLASS_NAME.search(name))
+        subject = f"{table.name}: the cells of column {name!r}"
+        return task_of_numbers(amounts[~np.isnan(amounts)], subject, is_class_word)
+    for separator in SEPARATORS[1:]:
+        lists = {value: items(value, separator) for value in values if separator in value}
+        if joined := [value for value, parts in lists.items() if {*parts} & {*values}]:
+            raise DataError(
+                f"{table.name}: column {name!r} has cells such as {listed(joined[:1])}, which "
+                "could be one class or several labels. "
+                "Pass --task classification or --task multilabel."
+            )
+    return CLASSES
+
+
+def _amounts(numbers: Numbers, name: str, values: list[str]) -> np.ndarray | None:
+    """The cells, if they are numbers. Among many fractions, other text is an error."""
+    numeric = [value for value in values if re.fullmatch(_AMOUNT, value)]
+    others = [value for value in {*values} - {*numeric} if value.casefold() not in _DOUBTFUL]
+    fractions = sum(bool(re.search(r"[.,]\d*[1-9]", value)) for value in numeric)
+    if not numeric or (others and fractions <= max(FEW, len(others))):
+        return None
+    column = _only(numbers.table.columns[name], numeric + others)
+    table = replace(numbers.table, columns={**numbers.table.columns, name: column})
+    return Numbers(table, numbers.decimal, _ADVICE).require(name)
+
+
+def _from_columns(numbers: Numbers, names: Sequence[str], task: str | None) -> Targets:
+    table = numbers.table
+    if task == NUMBERS:
+        raise DataError(f"{table.name}: regression predicts one column, not {listed(names)}.")
+    rows = np.column_stack([numbers.require(name) for name in names])
+    if len(odd := np.argwhere((rows != 0) & (rows != 1) & ~np.isnan(rows))):
+        row, name = odd[0, 0], names[odd[0, 1]]
+        raise table.error(
+            row,
+            f"{table.cell(name, row)} in column {name!r} is not 0 or 1, as each of several label "
+            "columns must be. If it means no label, pass it to --unlabelled.",
         )
-    why = f" {listed(shown)} has a different value on most rows, so it is a name." * bool(shown)
-    raise NoClassesError(
-        f"{table.name}: no column looks like two or more classes, among "
-        f"{listed([*table.columns], 12)}.{why} Name one with --label, or give a table that has "
-        "one with --nodes (a graph file can then be the --edges)."
-    )
+    if task == CLASSES:
+        return Targets(CLASSES, one_hot_classes(table.name, rows), tuple(names))
+    return Targets(LABELS, rows, tuple(names))
 
 
-def _candidates(table: Table, names: list[str]) -> list[str]:
-    texts, numbers = [], []
-    for name in names:
-        if pa.types.is_list(table.columns[name].type):
-            continue
-        column = table.columns[name]
-        values = column.unique().drop_null()
-        most = min(max(2, (len(column) - column.null_count) * 2 // 3), PLAUSIBLE_CLASSES)
-        if not (1 if len(names) == 1 else 2) <= len(values) <= most:
-            continue
-        cells = [cell for cell in map(str, values.to_pylist()) if cell.lower() not in GAPS]
-        if 2 * sum(map(is_number, cells)) <= len(cells):
-            texts.append(name)
-        elif all(re.fullmatch(r"-?\d+([.,]0+)?", cell) for cell in cells):
-            numbers += [name] * (len(cells) <= FEW or len(names) == 1)
-    is_last = not table.has_header and texts == names[-1:]
-    if texts and (is_last or len(numbers) > FEW):
-        return texts
-    return texts + numbers
-
-
-def read_classes(table: Table, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each row's class number, and the classes in order: numbers by value, then other text."""
-    values, codes = coded(table.text(name))
-    classes = sorted(values, key=_order)
-    numbers = {value: number for number, value in enumerate(classes)}
-    return np.array([*map(numbers.get, values), UNLABELLED]).take(codes), tuple(classes)
+def _from_lists(table: Table, name: str, values: list[str], codes: np.ndarray) -> Targets:
+    separator = next((mark for mark in SEPARATORS if any(mark in v for v in values)), "|")
+    lists = [[*map(plain_class, items(value, separator))] for value in values]
+    names = sorted({item for found in lists for item in found}, key=_order)
+    if len(names) * len(codes) > MOST_LABEL_CELLS:
+        raise DataError(
+            f"{table.name}: column {name!r} has {len(names):,} labels for {len(codes):,} nodes, "
+            f"and the two multiplied must not pass {MOST_LABEL_CELLS:,}. Keep the common labels."
+        )
+    places = {item: place for place, item in enumerate(names)}
+    rows = np.zeros((len(values) + 1, max(len(names), 1)), np.float32)
+    rows[-1] = np.nan
+    for row, found in zip(rows, lists, strict=False):
+        row[[places[item] for item in found]] = 1
+    return Targets(LABELS, rows[codes], tuple(names) or None)
 
 
 def _order(name: str) -> tuple[float, str]:
+    """Numbers by value, then other text."""
     return float(name) if re.fullmatch(r"-?\d+(\.\d+)?", name) else np.inf, name
 
 
-def check_classes(table: Table, name: str, labels: np.ndarray, classes: Sequence[str]) -> list[str]:
-    """Refuse classes that cannot be learned, and describe those that can."""
-    known = labels != UNLABELLED
+def is_known(targets: Targets) -> np.ndarray:
+    if targets.task == CLASSES:
+        return targets.labels != UNLABELLED
+    return ~np.isnan(targets.labels.reshape(len(targets.labels), -1)).all(1)
+
+
+def check_targets(
+    table: Table, columns: Sequence[str], targets: Targets, unlabelled: Sequence[str] | None
+) -> list[str]:
+    """Refuse targets that cannot be learned or may be misread, and describe the others."""
+    known, names, place = is_known(targets), targets.names or (), f"column {listed(columns)}"
     count = int(known.sum())
-    if not classes:
-        raise NoClassesError(f"{table.name}: no node has a label in column {name!r}.")
-    if len(classes) == 1:
+    if not count:
+        raise NoTargetError(f"{table.name}: no node has a label in {place}.")
+    tally = f"{counted(count, 'node')} labelled, {len(known) - count:,} to predict."
+    if targets.task == NUMBERS:
+        span = f"{np.nanmin(targets.labels):g} to {np.nanmax(targets.labels):g}"
+        return [f"A number to predict, from {place}: {span}. {tally}"]
+    doubtful = [n for n in names if plain_class(n).casefold() in _DOUBTFUL or n == "None"]
+    if doubtful and unlabelled is None and len(columns) == 1 and len(names) > len(doubtful) + 1:
+        marks = ",".join(map(plain_class, doubtful))
+        option = f" {marks}" if re.fullmatch(r"[\w,/]+", marks) else f"='{marks}'"
+        raise DataError(
+            f"{table.name}: in {place}, {listed(doubtful)} could be a class or mean no label. "
+            f"For no label, pass --unlabelled{option}. To keep it as a class, pass --unlabelled ''."
+        )
+    if targets.task == LABELS:
+        described = f"Several labels for each node, from {place}: {listed(names, 8)}. {tally}"
+        return [described, *spelling_notes(columns[0], names)]
+    if len(names) == 1:
         raise table.error(
             int(known.argmax()),
-            f"from here on, column {name!r} has a single class, {listed(classes)}. "
+            f"from here on, {place} has a single class, {listed(names)}. "
             "At least two classes are needed.",
         )
-    if len(classes) > FEW and 2 * len(classes) > count:
+    if len(names) > FEW and 2 * len(names) > count:
         raise DataError(
-            f"{table.name}: column {name!r} has {len(classes):,} values in {count:,} rows, so it "
-            "holds names or measurements, not classes. Choose another with --label."
+            f"{table.name}: {place} has {len(names):,} values in {count:,} rows, so it holds names "
+            "or measurements, not classes. Choose another with --label, or pass --task regression."
         )
-    notes = [
-        f"Classes, from column {name!r}: {listed(classes, 8)}. {counted(count, 'node')} labelled, "
-        f"{len(labels) - count:,} to predict."
-    ]
-    if doubtful := [value for value in classes if value.lower() in _NO_CLASS]:
+    notes = [f"Classes, from {place}: {listed(names, 8)}. {tally}"]
+    if doubtful:
         notes.append(f"Read as a class: {listed(doubtful)}. For no label, leave the cell empty.")
-    sizes = np.bincount(labels[known]).tolist()
-    if lone := [value for value, size in zip(classes, sizes, strict=True) if size == 1]:
+    sizes = np.bincount(targets.labels[known], minlength=len(names)).tolist()
+    if lone := [value for value, size in zip(names, sizes, strict=True) if size == 1]:
         notes.append(f"Classes with only one node: {listed(lone)}.")
-    return notes + spelling_notes(name, classes)
+    return notes + spelling_notes(columns[0], names)

@@ -43,8 +43,9 @@ def is_number(cell: str) -> bool:
 class Numbers:
     """Reads a table's columns as float64, with NaN for a gap. Each is parsed once."""
 
-    def __init__(self, table: Table, decimal: str | None = None) -> None:
+    def __init__(self, table: Table, decimal: str | None = None, advice: str = "") -> None:
         self.table, self.decimal = table, decimal
+        self._advice = advice or "The model was trained with numbers there."
         self._parsed: dict[str, np.ndarray] = {}
 
     def find(self, name: str) -> np.ndarray | None:
@@ -87,7 +88,7 @@ class Numbers:
         mark = self.decimal or self._mark(name, plain, fits)
         if len(stray := np.flatnonzero(filled & ~fits[mark])):
             reason = f" with the decimal mark {mark!r}" if fits[_OTHER_MARK[mark]][stray[0]] else ""
-            advice = "The model was trained with numbers there." if required else OTHER_USES
+            advice = self._advice if required else OTHER_USES
             raise self._error(name, stray[0], f"is not a number{reason}. {advice}")
         plain = pc.replace_substring_regex(plain, f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
         values = _floats(pc.if_else(filled, pc.replace_substring(plain, ",", "."), None))

@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from hogzoo.data.dataset import UNLABELLED, Split
+from hogzoo.core.task import task_of
+from hogzoo.data.dataset import Split
 from hogzoo.data.splits import random_splits, split_from_masks
 from hogzoo.data.tables import words
 from hogzoo.data.tables.numbers import Numbers
@@ -30,9 +32,10 @@ def find_split_columns(table: Table, taken: Collection[str | None]) -> list[str]
 
 
 def read_split(
-    table: Table, names: list[str], labels: np.ndarray, node_ids: Sequence[str]
+    table: Table, names: list[str], labels: Tensor, node_ids: Sequence[str]
 ) -> tuple[Split, list[str]]:
-    known = labels != UNLABELLED
+    task = task_of(labels)
+    known = task.known(labels).numpy()
     is_masks = [key(name).endswith("mask") for name in names]
     if all(is_masks):
         masks = _from_masks(table, names)
@@ -58,10 +61,10 @@ def read_split(
             "For a random split, leave the column out with --ignore."
         )
     if not masks[1].any():
-        training = torch.from_numpy(np.where(masks[0], labels, UNLABELLED))
+        training = task.only(labels, torch.from_numpy(np.flatnonzero(masks[0])))
         held_out = random_splits(training, count=1, node_ids=node_ids)[0].val.numpy()
         masks[0, held_out], masks[1, held_out] = False, True
-        notes.append("No node is marked as val, so 32% of each class's training nodes are.")
+        notes.append("No node is marked as val, so 32% of the training nodes are.")
     split = split_from_masks(*masks)
     sizes = ", ".join(f"{len(nodes):,} {part}" for part, nodes in split.parts().items())
     return split, [f"The split, from {listed(names)}: {sizes}.", *notes]

@@ -1,0 +1,55 @@
+"""What a user's bare arrays mean. Named data sets need no such guesses."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hogzoo.data.dataset import UNLABELLED, Dataset
+from hogzoo.data.options import ReadOptions
+from hogzoo.data.raw import RawData
+from hogzoo.data.targets import CLASSES, NUMBERS, Targets, array_targets
+from hogzoo.errors import DataError, SettingError
+
+
+def interpreted(
+    found: RawData | Dataset, options: ReadOptions, is_named: bool
+) -> RawData | Dataset:
+    if isinstance(found, Dataset):
+        is_other = options.task not in (None, found.task.name) or options.unlabelled
+        if is_other and not options.predicting:
+            raise SettingError(f"{found.name} is already built, so its targets cannot be changed.")
+        return found
+    is_settled = is_named or found.task or found.class_names
+    if not is_settled or options.unlabelled or options.task not in (None, found.task):
+        found = _with_targets(found, options)
+    return found
+
+
+def _with_targets(raw: RawData, options: ReadOptions) -> RawData:
+    try:
+        task, labels, names = _targets(raw, options)
+    except DataError:
+        if not options.predicting:  # labels are no input, so they must not stop a prediction
+            raise
+        return replace(raw, task=None, labels=np.full(len(raw.labels), UNLABELLED))
+    if raw.class_names and task != NUMBERS:
+        names = tuple(raw.class_names[int(n)] for n in names) if names else raw.class_names
+    return replace(raw, task=task, labels=labels, class_names=names)
+
+
+def _targets(raw: RawData, options: ReadOptions) -> Targets:
+    labels = raw.labels
+    if labels.dtype.kind == "i" and (labels == UNLABELLED).all():
+        return array_targets(raw.name, np.full(len(labels), np.nan), CLASSES, None)
+    if labels.dtype.kind not in "OUS" or labels.ndim != 1:
+        return array_targets(raw.name, labels, options.task, options.unlabelled)
+    from hogzoo.data.tables.frames import to_column
+    from hogzoo.data.tables.labels import check_targets, read_targets
+    from hogzoo.data.tables.numbers import Numbers
+    from hogzoo.data.tables.table import Table
+
+    table = Table(raw.name, {"labels": to_column(list(labels))}, range(len(labels)), "node")
+    targets = read_targets(Numbers(table), ["labels"], options.task, options.unlabelled)
+    if options.needs_labels:
+        check_targets(table, ["labels"], targets, options.unlabelled)
+    return targets._replace(names=None) if targets.task == NUMBERS else targets
