@@ -1,5 +1,6 @@
 """The ``hogzoo`` command."""
 
+import errno
 from typing import Any
 
 import click
@@ -18,6 +19,15 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except HogzooError as error:
             raise Refusal(str(error)) from error
+        except MemoryError as error:
+            raise Refusal(f"Out of memory. {error}".strip()) from error
+        except OSError as error:
+            # Any library may meet these, as Numba does when it keeps a compiled kernel.
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise Refusal(
+                f"Cannot write {error.filename or 'a file'}: {error.strerror}."
+            ) from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

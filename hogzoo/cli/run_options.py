@@ -11,6 +11,7 @@ from hogzoo.cli.training_options import device_option
 _OPTIONS = (
     click.argument("run", type=click.Path(path_type=Path)),
     click.option("--split", type=int, help="Which split's model.  [default: the first saved]"),
+    click.option("--seed", type=int, help="Which seed's.  [default: the first saved]"),
     click.option("--model", metavar="package.module:Factory", help="Your own model, again."),
     device_option,
 )

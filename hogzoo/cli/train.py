@@ -1,13 +1,15 @@
 """``hogzoo train``."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from hogzoo.cli.command import Command
-from hogzoo.cli.data_options import data_option, table_options
-from hogzoo.cli.output import json_option, json_text, percent, table_text
+from hogzoo.cli.data_options import NAMES, data_option, table_options
+from hogzoo.cli.output import json_option, json_text, table_text
 from hogzoo.cli.training_options import (
+    NUMBERS,
     SPLITS,
     load_data,
     model_option,
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 @table_options
 @click.option("--splits", default="0", **SPLITS, help="Each trains a fresh model.")
 @seed_option
+@click.option("--seeds", **NUMBERS, help="Several, each trained on every split.")
+@click.option("--metrics", **NAMES, metavar="NAME,NAME", help="Further metrics to report.")
 @click.option("--settings", "file", metavar="FILE", help="From `hogzoo tune`; replaces presets.")
 @click.option("--presets/--no-presets", default=True, help="Use settings shipped for this data.")
 @training_options
@@ -40,23 +44,28 @@ def train(
     reading: dict[str, Any],
     file: str | None,
     settings: dict[str, Any],
+    seed: int,
+    seeds: list[int] | None,
     as_json: bool,
     **options: Any,
 ) -> str | None:
     """Train a model and report its scores."""
-    from hogzoo.models import find_model
-    from hogzoo.runs.train import train_splits
-    from hogzoo.training import Processes, choose_device, launched_processes
+    from hogzoo.kernels.devices import choose_device
+    from hogzoo.runs.checks import choose_seeds
+    from hogzoo.runs.request import OPTIONS, Request
+    from hogzoo.runs.train import carry_out
+    from hogzoo.training import Processes, launched_processes
 
+    tuned: dict[str, Any] = {}
     if file is not None:
-        model, tuned = _from_file(file, model)
-        settings, options["presets"] = tuned | settings, False
-    # Before the data loads, and before a key such as `seed` could pass for an option.
-    found = find_model(model)
-    found.Config.parse(settings)
-    loaded = load_data(data, tables, reading)
-    with launched_processes(choose_device(options["device"])):
-        result = train_splits(found, loaded, progress=True, **options, **settings)
+        (model, tuned), options["presets"] = _from_file(file, model), False
+    if seeds and seed:
+        raise click.UsageError("Give --seed or --seeds, not both.")
+    asked = {name: options.pop(name) for name in OPTIONS if name in options}
+    request = Request.of(model, asked).with_settings(settings).starting_from(tuned)
+    loaded, chosen = load_data(data, tables, reading), choose_seeds(seeds or [seed])
+    with launched_processes(choose_device(request.compute.device, request.compute.backend)):
+        result = carry_out(request, loaded, seeds=chosen, progress=True, **options)
         if Processes.current().rank:
             return None
     return json_text(result.as_dict()) if as_json else _result_text(result)
@@ -79,16 +88,27 @@ def _from_file(file: str, model: str) -> tuple[str, dict[str, Any]]:
 
 
 def _result_text(result: "Result") -> str:
-    first = result.runs[0]
+    from hogzoo.core.metrics import score_text
+
+    first, runs = result.runs[0], result.runs
+    shown = partial(score_text, first.data.metric)
+    varied = [key for key in ("split", "seed") if len({getattr(run, key) for run in runs}) > 1]
+    keys = ["split", "seed"] if "seed" in varied else ["split"]
     rows = [
-        [run.split, run.epochs, run.best_epoch, percent(run.val_score), percent(run.test_score)]
+        [*(getattr(run, key) for key in keys), run.epochs, run.best_epoch]
+        + [shown(run.val_score), shown(run.test_score)]
+        + [score_text(name, scores["test"]) for name, scores in run.record.further.items()]
         + [f"{value:.3f}" for value in run.model.report().values()]
-        for run in result.runs
+        for run in runs
     ]
-    table = table_text(rows, ("split", "epochs", "best", "val", "test", *first.model.report()))
-    spread = f" ± {percent(result.test_std)} over {len(rows)} splits" if len(rows) > 1 else ""
+    further = [f"test {name}" for name in first.record.further]
+    headers = (*keys, "epochs", "best", "val", "test", *further, *first.model.report())
+    over = " x ".join(f"{len({getattr(run, key) for run in runs})} {key}s" for key in varied)
+    spread = f" ± {shown(result.test_std)} over {over}" * bool(over)
+    guessing = f" (guessing scores {shown(result.guessing)})" * (result.guessing is not None)
     return (
-        f"{table}\n\n{first.model.name} on {first.data.name}: test {first.data.metric} "
-        f"{percent(result.test_mean)}{spread}, validation {percent(result.val_mean)} "
+        f"{table_text(rows, headers)}\n\n{first.model.name} on {first.data.name}: "
+        f"test {first.data.metric} {shown(result.test_mean)}{spread}{guessing}, "
+        f"validation {shown(result.val_mean)} "
         f"({first.plan.mode}, {first.plan.device}, {first.backend})"
     )

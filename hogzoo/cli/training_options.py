@@ -94,4 +94,8 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def load_data(data: str | None, tables: dict[str, Any], reading: dict[str, Any]) -> "Dataset":
     from hogzoo.data import load
 
-    return load("demo" if data is None and not tables else data, **tables, **reading)
+    return load(
+        "demo" if data is None and not {"nodes", "edges"} & set(tables) else data,
+        **tables,
+        **reading,
+    )

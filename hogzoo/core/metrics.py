@@ -1,6 +1,11 @@
 """The metrics: their names, which way is better, and their formulas on one column."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+
+from hogzoo.errors import SettingError, unknown_name
 
 ACCURACY = "accuracy"
 MACRO_F1 = "macro-f1"
@@ -10,10 +15,38 @@ R2 = "r2"
 RMSE = "rmse"
 MAE = "mae"
 METRICS = (ACCURACY, MACRO_F1, ROC_AUC, AVERAGE_PRECISION, R2, RMSE, MAE)
+_OWN = "own:"
+
+
+class OwnMetric(str):
+    """The name of a user's metric, with its function. A saved run keeps only the name."""
+
+    function: Callable[[np.ndarray, np.ndarray], float]
+    """Of the targets and the predicted values, as in scikit-learn. Higher is better."""
+
+
+def as_metric(given: Any) -> str:
+    """From a name or a function."""
+    if callable(given):
+        metric = OwnMetric(_OWN + getattr(given, "__name__", "metric").strip("<>"))
+        metric.function = given
+        return metric
+    if given not in METRICS and not is_own(given):
+        raise SettingError(unknown_name("metric", str(given), METRICS))
+    return given
+
+
+def is_own(metric: str) -> bool:
+    return str(metric).startswith(_OWN)
+
+
+def is_share(metric: str) -> bool:
+    """Whether it is shown in per cent."""
+    return not (is_error(metric) or is_own(metric))
 
 
 def is_error(metric: str) -> bool:
-    """Whether lower is better. Such a score is in the target's units; the others are shares."""
+    """Whether lower is better."""
     return metric in (RMSE, MAE)
 
 
@@ -23,10 +56,10 @@ def merit(metric: str, score: float) -> float:
 
 
 def score_text(metric: str, score: float | None) -> str:
-    """A share in per cent, or an error to four figures."""
+    """A share in per cent, or any other score to four figures."""
     if score is None:
         return "-"
-    return f"{score:.4g}" if is_error(metric) else f"{100 * score:.2f}"
+    return f"{100 * score:.2f}" if is_share(metric) else f"{score:.4g}"
 
 
 def roc_auc(scores: np.ndarray, is_positive: np.ndarray) -> float:

@@ -9,8 +9,11 @@ from torch import Tensor, nn
 
 from hogzoo.core.batch import Batch, Output, State, Step
 from hogzoo.core.needs import Needs, Relation, Sizes
+from hogzoo.core.seeding import seeded
 from hogzoo.core.settings import OPTIMISER_SPACE, SearchSpace, Settings
+from hogzoo.core.task import Task
 from hogzoo.errors import SettingError
+from hogzoo.kernels.memory import CPU
 
 
 class Model(nn.Module):
@@ -41,13 +44,26 @@ class Model(nn.Module):
         raise NotImplementedError
 
     @classmethod
+    def suits(cls, task: Task) -> bool:
+        by_default = cls.needs_classes is None
+        return task.has_classes or not (
+            cls.needs(cls.Config()).labels if by_default else cls.needs_classes
+        )
+
+    @classmethod
     def runs_on(cls, device: torch.device) -> bool:
         return True
 
     @classmethod
     def restored(cls, config: Any, sizes: Sizes, weights: Mapping[str, Tensor | None]) -> "Model":
         """In evaluation mode, with these weights; one given as None keeps its initial value."""
-        with torch.random.fork_rng([]):
+        # Sizes first, so that wrong settings cannot ask for any amount of memory.
+        with torch.device("meta"):
+            shapes = {name: each.shape for name, each in cls(config, sizes).named_parameters()}
+        for name, shape in shapes.items():
+            if (given := weights.get(name)) is not None and given.shape != shape:
+                raise SettingError(f"The weights do not fit {cls.name}: {name} has another size.")
+        with seeded(CPU, 0):
             model = cls(config, sizes)
         initial = model.state_dict()
         try:
@@ -95,6 +111,14 @@ class Model(nn.Module):
     def embedding(self, steps_done: int, state: State) -> Tensor | None:
         """Each node's embedding, from the first state that holds it. Without one, the logits."""
         return None
+
+    def predicts_from_labels(self) -> bool:
+        """Whether training labels are an input when it predicts, and not only when it learns."""
+        return self.needs(self.config).labels
+
+    def backend_used(self, planned: str) -> str:
+        """The back end that has done the sparse work."""
+        return planned
 
     def report(self) -> dict[str, float]:
         """A few learned numbers to show after training."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import NoneType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from hogzoo.errors import SettingError, unknown_name
 
@@ -55,11 +55,22 @@ class Settings(BaseModel):
     """By default chosen by :meth:`fitted_to`."""
     decoupled_decay: bool = False
     """AdamW in place of Adam."""
+    max_grad_norm: Positive | None = None
+    """Clips the gradient of all parameters together to this length."""
+    class_weights: Literal["balanced"] | tuple[Weight, ...] | None = None
+    """In the training loss, for each class, or each label's positive nodes."""
     feature_norm: Literal["none", "l1", "l2"] = "none"
     """Scales each node's features to unit length."""
     epochs: Count = 500
     patience: Annotated[int, Field(ge=0)] = 100
     """Epochs without a better validation score before stopping; 0 never stops early."""
+
+    @field_validator("class_weights", mode="before")
+    @classmethod
+    def _listed(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return given.split(",") if "," in given else given
+        return given.tolist() if hasattr(given, "tolist") else given
 
     @classmethod
     def parse(cls: type[S], given: Mapping[str, Any]) -> S:

@@ -19,6 +19,7 @@ from torch.nn import functional
 
 from hogzoo.core import metrics
 from hogzoo.core.metrics import ACCURACY, AVERAGE_PRECISION, MACRO_F1, MAE, R2, RANKINGS, RMSE
+from hogzoo.errors import SettingError
 
 UNLABELLED = -1
 # Once one class has more of the nodes than this, accuracy rewards never predicting the others.
@@ -60,9 +61,32 @@ class Task:
         """With what it takes from the training nodes' targets."""
         return self
 
-    def calibrated(self, metric: str, values: Tensor, targets: Tensor) -> Task:
-        """With what it takes from the validation nodes, once a model is trained."""
-        return self
+    def choose_threshold(self, values: Tensor, targets: Tensor) -> Any:
+        """From the validation nodes, for a metric that judges only the order of the nodes."""
+        raise NotImplementedError
+
+    def with_threshold(self, threshold: Any) -> Task:
+        if threshold is None:
+            return self
+        cuts, task = np.array(threshold), replace(self, threshold=threshold)  # type: ignore[call-arg]
+        if (
+            cuts.shape != (() if self.has_classes else (self.width,))
+            or (abs(cuts - 0.5) > 0.5).any()
+        ):
+            raise ValueError(f"the threshold cannot be {threshold}")
+        return task
+
+    def class_weights(self, given: str | Sequence[float], targets: Tensor) -> Tensor:
+        """A weight for each class or label: as listed, or ``balanced`` on ``targets``."""
+        balanced = self._balancing(
+            self.rows(self.scaled(targets)).sum(0).clamp(min=1), len(targets)
+        )
+        if given != "balanced" and len(given) != self.width:
+            raise SettingError(f"class_weights needs {self.width} numbers, not {len(given)}.")
+        return balanced if given == "balanced" else torch.tensor(given, dtype=torch.float32)
+
+    def _balancing(self, counts: Tensor, nodes: int) -> Tensor:
+        raise SettingError(f"class_weights does not apply to {self.name}.")
 
     def scaled(self, targets: Tensor) -> Tensor:
         """As a model and the loss read them."""
@@ -72,12 +96,20 @@ class Task:
         """Nodes x ``width`` floats, which are zero where the target is unknown."""
         return scaled.reshape(len(scaled), self.width).nan_to_num(0.0)
 
-    def loss(self, outputs: Tensor, scaled: Tensor, mask: Tensor | None = None) -> Tensor:
+    def loss(
+        self,
+        outputs: Tensor,
+        scaled: Tensor,
+        mask: Tensor | None = None,
+        weights: Tensor | None = None,
+    ) -> Tensor:
         """The mean over the nodes in ``mask``. A third axis of ``outputs`` is an ensemble's."""
         wanted = scaled.reshape(len(scaled), self.width, *[1] * (outputs.dim() - 2))
         wanted = wanted.to(outputs.dtype).expand_as(outputs)
         counted = ~wanted.isnan() if mask is None else ~wanted.isnan() & mask.unsqueeze(1)
         losses = self._losses(outputs, wanted.nan_to_num(0.0))
+        if weights is not None:
+            losses = losses * weights.reshape(-1, *[1] * (outputs.dim() - 2)).where(wanted == 1, 1)
         return (losses * counted).sum() / counted.sum().clamp(min=1)
 
     def _losses(self, outputs: Tensor, wanted: Tensor) -> Tensor:
@@ -89,6 +121,10 @@ class Task:
     def outputs_for(self, rows: Tensor) -> Tensor:
         """The outputs that predict ``rows``, which are means of some nodes' :meth:`rows`."""
         raise NotImplementedError
+
+    def rows_for(self, outputs: Tensor) -> Tensor:
+        """The reverse of :meth:`outputs_for`."""
+        return self.values(outputs)
 
     def decide(self, values: Tensor) -> Tensor:
         """Predictions, in the form of targets."""
@@ -104,7 +140,23 @@ class Task:
 
     def score(self, metric: str, values: Tensor, targets: Tensor) -> float:
         """NaN where the targets leave the metric undefined."""
+        if not metrics.is_own(metric):
+            return self._score(metric, values, targets)
+        if not isinstance(metric, metrics.OwnMetric):
+            raise SettingError(f"A saved run has only the name of {metric}. Pass metric= again.")
+        score = float(metric.function(targets.numpy().copy(), values.squeeze(1).numpy().copy()))
+        if not isfinite(score):
+            raise SettingError(f"The metric {metric} returned {score}.")
+        return score
+
+    def _score(self, metric: str, values: Tensor, targets: Tensor) -> float:
         raise NotImplementedError
+
+    def unsuited(self, metric: str) -> str | None:
+        """Why the metric cannot score this task."""
+        if metric in self.metrics or metrics.is_own(metric):
+            return None
+        return f"{metric} does not suit {self.name}. Use {', '.join(self.metrics)}."
 
     def score_outputs(self, metric: str, outputs: Tensor, targets: Tensor) -> float:
         return self.score(metric, self.values(outputs.double()), targets)
@@ -153,23 +205,32 @@ class Classification(Task):
     def fitted(self, targets: Tensor) -> Task:
         return replace(self, rare=int(self._shares(targets)[0] >= 0.5)) if self.width == 2 else self
 
-    def calibrated(self, metric: str, values: Tensor, targets: Tensor) -> Task:
-        if metric not in RANKINGS:
-            return self
+    def choose_threshold(self, values: Tensor, targets: Tensor) -> Any:
         seen = values[:, self.rare].double().numpy(), (targets == self.rare).numpy()
-        return replace(self, threshold=metrics.best_threshold(*seen))
+        return metrics.best_threshold(*seen)
+
+    def _balancing(self, counts: Tensor, nodes: int) -> Tensor:
+        return nodes / (self.width * counts)
 
     def rows(self, scaled: Tensor) -> Tensor:
         return (scaled[:, None] == torch.arange(self.width, device=scaled.device)).float()
 
-    def loss(self, outputs: Tensor, scaled: Tensor, mask: Tensor | None = None) -> Tensor:
+    def loss(
+        self,
+        outputs: Tensor,
+        scaled: Tensor,
+        mask: Tensor | None = None,
+        weights: Tensor | None = None,
+    ) -> Tensor:
         if outputs.dim() == 3:
             scaled = scaled[:, None].expand(-1, outputs.shape[2])
-        if mask is None:
+        if mask is None and weights is None:
             return functional.cross_entropy(outputs, scaled)
-        wanted = scaled.where(mask, UNLABELLED)
-        total = functional.cross_entropy(outputs, wanted, ignore_index=UNLABELLED, reduction="sum")
-        return total / mask.sum().clamp(min=1)
+        wanted = scaled if mask is None else scaled.where(mask, UNLABELLED)
+        total = functional.cross_entropy(
+            outputs, wanted, weights, ignore_index=UNLABELLED, reduction="sum"
+        )
+        return total / (wanted.numel() if mask is None else mask.sum().clamp(min=1))
 
     def values(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)
@@ -179,7 +240,7 @@ class Classification(Task):
 
     def decide(self, values: Tensor) -> Tensor:
         if self.threshold is None:
-            return values.argmax(1)
+            return torch.from_numpy(values.numpy().argmax(1))  # several times faster than torch
         return torch.where(
             values[:, self.rare].double() >= self.threshold, self.rare, 1 - self.rare
         )
@@ -187,18 +248,25 @@ class Classification(Task):
     def named(self, values: Tensor, names: Sequence[str]) -> Any:
         return np.array(names, object)[self.decide(values).numpy()]
 
-    def score(self, metric: str, values: Tensor, targets: Tensor) -> float:
+    def _score(self, metric: str, values: Tensor, targets: Tensor) -> float:
         rows, labels = values.numpy(), targets.numpy()
         if metric in RANKINGS:
             # The margin orders nodes alike for logits and probabilities; one column does not.
             margin = rows[:, self.rare].astype(np.float64) - rows[:, 1 - self.rare]
             return RANKINGS[metric](margin, labels == self.rare)
         if metric == MACRO_F1:
-            return metrics.macro_f1(rows.argmax(1), labels, self.width)
-        return float(np.mean(rows.argmax(1) == labels))
+            return metrics.macro_f1(self.decide(values).numpy(), labels, self.width)
+        return float(np.mean(self.decide(values).numpy() == labels))
 
     def score_outputs(self, metric: str, outputs: Tensor, targets: Tensor) -> float:
-        return self.score(metric, outputs, targets)
+        # A softmax would round the surest nodes' probabilities to a tie.
+        as_logits = metric in RANKINGS or (metric in self.metrics and self.threshold is None)
+        return self.score(metric, outputs if as_logits else self.values(outputs), targets)
+
+    def unsuited(self, metric: str) -> str | None:
+        if metric in RANKINGS and self.width != 2:
+            return f"{metric} needs two classes, and there are {self.width}."
+        return super().unsuited(metric)
 
     def score_of_guessing(self, metric: str, training: Tensor, targets: Tensor) -> float:
         return self.score(metric, self._shares(training).expand(len(targets), -1), targets)
@@ -223,11 +291,11 @@ class MultiLabel(Task):
         columns = zip(values.double().t().numpy(), targets.t().numpy(), strict=True)
         return [(own[truth >= 0], truth[truth >= 0] == 1) for own, truth in columns]
 
-    def calibrated(self, metric: str, values: Tensor, targets: Tensor) -> Task:
-        if metric not in RANKINGS:
-            return self
-        cuts = tuple(metrics.best_threshold(*seen) for seen in self._columns(values, targets))
-        return replace(self, threshold=cuts)
+    def choose_threshold(self, values: Tensor, targets: Tensor) -> Any:
+        return tuple(metrics.best_threshold(*seen) for seen in self._columns(values, targets))
+
+    def _balancing(self, counts: Tensor, nodes: int) -> Tensor:
+        return (nodes - counts).clamp(min=1) / counts
 
     def _losses(self, outputs: Tensor, wanted: Tensor) -> Tensor:
         # Summed over the labels, so that weight decay weighs as it does beside one class.
@@ -247,11 +315,13 @@ class MultiLabel(Task):
         listed = np.array(names, object)
         return ["|".join(listed[row]) for row in self.decide(values).bool().numpy()]
 
-    def score(self, metric: str, values: Tensor, targets: Tensor) -> float:
+    def _score(self, metric: str, values: Tensor, targets: Tensor) -> float:
         """The mean over the labels that define it. Accuracy asks for all of a node's labels."""
+        if metric not in RANKINGS:
+            values = self.decide(values)
         if metric == ACCURACY:
-            return float((((values >= 0.5) == targets) | targets.isnan()).all(1).double().mean())
-        formula = RANKINGS.get(metric, lambda own, truth: metrics.f1(own >= 0.5, truth))
+            return float(((values == targets) | targets.isnan()).all(1).double().mean())
+        formula = RANKINGS.get(metric, lambda own, truth: metrics.f1(own == 1, truth))
         scores = [formula(*column) for column in self._columns(values, targets)]
         return float(np.mean(defined)) if (defined := [*filter(isfinite, scores)]) else nan
 
@@ -284,6 +354,9 @@ class Regression(Task):
     def outputs_for(self, rows: Tensor) -> Tensor:
         return rows
 
+    def rows_for(self, outputs: Tensor) -> Tensor:
+        return outputs
+
     def decide(self, values: Tensor) -> Tensor:
         return values[:, 0]
 
@@ -293,7 +366,7 @@ class Regression(Task):
     def probabilities(self, values: Tensor, names: Sequence[str]) -> dict[str, np.ndarray]:
         return {}
 
-    def score(self, metric: str, values: Tensor, targets: Tensor) -> float:
+    def _score(self, metric: str, values: Tensor, targets: Tensor) -> float:
         errors = self.decide(values).double() - targets
         if metric == MAE:
             return float(errors.abs().mean())

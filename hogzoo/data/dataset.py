@@ -10,11 +10,11 @@ import dgl
 import torch
 from torch import Tensor
 
-from hogzoo.core.metrics import ACCURACY, METRICS, RANKINGS
+from hogzoo.core.metrics import ACCURACY, as_metric
 from hogzoo.core.task import UNLABELLED as UNLABELLED
 from hogzoo.core.task import Task, task_of
 from hogzoo.data.structure import STRUCTURE_WIDTH, structure_features
-from hogzoo.errors import DataError, SettingError, unknown_name
+from hogzoo.errors import DataError, SettingError
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +86,7 @@ class Dataset:
             self._check_split(split, f"split {index}")
         if not self.metric:
             object.__setattr__(self, "metric", self.task.default_metric(self._training_targets()))
-        if self.metric not in METRICS:
-            raise SettingError(unknown_name("metric", self.metric, METRICS))
+        object.__setattr__(self, "metric", as_metric(self.metric))
 
     @cached_property
     def task(self) -> Task:
@@ -144,12 +143,8 @@ class Dataset:
             raise self._unusable(
                 f"every labelled node is in class {name}; at least two classes are needed."
             )
-        if metric not in task.metrics:
-            raise SettingError(
-                f"{self.name}: {metric} does not suit {task.name}. Use {', '.join(task.metrics)}."
-            )
-        if task.has_classes and metric in RANKINGS and self.num_classes != 2:
-            raise self._unusable(f"{metric} needs two classes, and there are {self.num_classes}.")
+        if reason := task.unsuited(metric):
+            raise self._unusable(reason)
         if not self.splits:
             raise self._unusable("there is no split.")
         for index, split in enumerate(self.splits):
@@ -158,7 +153,9 @@ class Dataset:
                 if not len(nodes):
                     if part != "test":
                         raise self._unusable(f"{where} is empty.")
-                elif metric != ACCURACY and isnan(task.score_of_guessing(metric, targets, targets)):
+                elif metric in task.metrics and isnan(
+                    task.score_of_guessing(metric, targets, targets)
+                ):
                     raise self._unusable(
                         f"{where} has only one class or value, so {metric} is undefined. "
                         "Use other splits, or another --metric."
@@ -211,7 +208,7 @@ class Dataset:
     def __repr__(self) -> str:
         return (
             f"Dataset({self.name!r}, nodes={self.num_nodes}, edges={self.graph.num_edges()}, "
-            f"features={self.num_features}, task={self.task.name!r}, classes={self.num_classes}, "
+            f"features={self.num_features}, classes={self.num_classes}, "
             f"splits={len(self.splits)}, metric={self.metric!r})"
         )
 

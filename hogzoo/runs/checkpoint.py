@@ -10,8 +10,11 @@ from torch import Tensor
 
 from hogzoo.errors import RunError
 from hogzoo.runs import store
-from hogzoo.runs.run import Result, Run
+from hogzoo.runs.record import RunRecord
+from hogzoo.runs.run import Run
 from hogzoo.runs.runner import Runner
+from hogzoo.runs.writing import describe_plan, write_runs
+from hogzoo.saving.files import Location
 from hogzoo.saving.folder import RunFolder
 from hogzoo.saving.graphs import fingerprint
 from hogzoo.saving.tensors import under, with_prefix
@@ -25,8 +28,9 @@ PAUSE_FOR_EACH_SECOND_WRITING = 20
 class Checkpoints:
     """Only the first process touches the folder; the others are sent what it reads."""
 
-    def __init__(self, folder: RunFolder, runner: Runner, splits: Sequence[int], seed: int) -> None:
-        self.folder, self.runner, self.splits, self.seed = folder, runner, list(splits), seed
+    def __init__(self, out: Location, runner: Runner, pairs: Sequence[tuple[int, int]]) -> None:
+        self.folder, self.runner = RunFolder(out), runner
+        self.splits, self.seeds = ([*dict.fromkeys(each)] for each in zip(*pairs, strict=True))
         self.finished: list[Run] = []
         self.is_complete = False
         self._fingerprint = fingerprint(runner.data)
@@ -42,46 +46,58 @@ class Checkpoints:
                 if resume and self.folder.has_checkpoint:
                     return self.folder.read_checkpoint()
                 if resume and self.folder.is_finished and not overwrite:
-                    return self._finished_as_checkpoint()
+                    with self.folder.reading():
+                        return self._finished_as_checkpoint()
                 return None
 
             if (found := self.runner.processes.from_first(claim)) is not None:
-                self._continue_from(*found)
+                with self.folder.reading():
+                    self._continue_from(*found)
             yield
 
     def _request(self) -> dict[str, Any]:
+        request = self.runner.request
         return {
-            "model": self.runner.model.name,
+            "model": request.model.name,
             "data": self._fingerprint,
             "metric": self.runner.data.metric,
             "splits": self.splits,
-            "seed": self.seed,
+            "seeds": self.seeds,
+            "metrics": list(request.metrics),
         }
+
+    def _hooks(self) -> list[str | None]:
+        hooks = self.runner.request.hooks
+        given = (getattr(each, "func", each) for each in (hooks.optimiser, hooks.scheduler))
+        return [each and getattr(each, "__name__", type(each).__name__) for each in given]
 
     def _finished_as_checkpoint(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         manifest, finished, tensors = self.folder.manifest(), [], dict[str, Tensor]()
-        for run in manifest["runs"]:
-            split = run["split"]
-            finished.append([run, self.folder.read(manifest, f"history-{split}.json")])
-            weights = self.folder.read(manifest, f"weights-{split}.safetensors")
-            tensors |= with_prefix(f"finished/{split}", weights)
+        records = [RunRecord(**run) for run in manifest["runs"]]
+        for run in records:
+            name = store.part_name(manifest["version"], run)
+            finished.append([run.model_dump(), self.folder.read(manifest, f"history-{name}.json")])
+            weights = self.folder.read(manifest, f"weights-{name}.safetensors")
+            tensors |= with_prefix(f"finished/{name}", weights)
         request = {
             "model": manifest["model"],
             "data": manifest["data"]["fingerprint"],
             "metric": manifest["data"]["metric"],
-            "splits": [run["split"] for run in manifest["runs"]],
-            "seed": manifest["runs"][0]["seed"],
+            "splits": [*dict.fromkeys(run.split for run in records)],
+            "seeds": [*dict.fromkeys(run.seed for run in records)],
+            "metrics": [*records[0].further],
         }
-        settings = manifest["runs"][0]["settings"]
-        record = {"request": request, "settings": settings, "plan": manifest["plan"]}
-        return record | {"finished": finished, "history": [], "complete": True}, tensors
+        record = {"request": request, "settings": records[0].settings, "finished": finished}
+        return manifest | record | {"history": [], "complete": True}, tensors
 
     def _continue_from(self, record: Mapping[str, Any], tensors: dict[str, Tensor]) -> None:
         runner, plan = self.runner, store.read_plan(record["plan"])
-        differing = [
-            key for key, value in self._request().items() if record["request"][key] != value
-        ]
-        # Free memory may have changed, so batches that were not asked for follow the first attempt.
+        # Version 1 had one seed, no further metrics and no hooks.
+        started = {"seeds": [record["request"].get("seed")], "metrics": []} | record["request"]
+        differing = [key for key, value in self._request().items() if started[key] != value]
+        if record["history"] and record.get("hooks", [None, None]) != self._hooks():
+            differing.append("optimiser or scheduler")
+        # The machine may have changed, so batches that were not asked for follow the first attempt.
         asked = runner.request.compute
         if (asked.batch_size, asked.fanout) != (None, None) and (plan.batch_size, plan.fanouts) != (
             runner.plan.batch_size,
@@ -99,8 +115,9 @@ class Checkpoints:
                 f"{', '.join(differing)}. Repeat the first command with --resume, or start again "
                 "with --overwrite alone."
             )
-        for run, history in record["finished"]:
-            weights = under(f"finished/{run['split']}", tensors)
+        for entry, history in record["finished"]:
+            run = RunRecord(**entry)
+            weights = under(f"finished/{store.part_name(record['version'], run)}", tensors)
             self.finished.append(
                 store.rebuild_run(
                     runner.model,
@@ -127,13 +144,14 @@ class Checkpoints:
             return
         tensors = with_prefix("trainer", trainer.tensors())
         for run in self.finished:
-            tensors |= with_prefix(f"finished/{run.split}", run.model.state_dict())
+            tensors |= with_prefix(f"finished/{run.split}-{run.seed}", run.model.state_dict())
         record = {
             "request": self._request(),
+            "hooks": self._hooks(),
             "settings": self.runner.config_for(self.splits[0]).as_dict(),
-            "plan": store.describe_plan(self.runner.plan),
+            "plan": describe_plan(self.runner.plan),
             "finished": [
-                [store.describe_run(run), [asdict(epoch) for epoch in run.history]]
+                [run.record.model_dump(mode="json"), [asdict(epoch) for epoch in run.history]]
                 for run in self.finished
             ],
             "history": [asdict(epoch) for epoch in trainer.history],
@@ -142,6 +160,6 @@ class Checkpoints:
         pause = PAUSE_FOR_EACH_SECOND_WRITING * (monotonic() - started)
         self._due = monotonic() + max(SECONDS_BETWEEN, pause)
 
-    def commit(self, result: Result) -> None:
+    def commit(self) -> None:
         if not self.is_complete:
-            self.runner.processes.from_first(lambda: store.write_result(self.folder, result))
+            self.runner.processes.from_first(lambda: write_runs(self.folder, self.finished))

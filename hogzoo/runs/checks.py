@@ -31,3 +31,11 @@ def choose_splits(data: Dataset, splits: Sequence[int] | str) -> list[int]:
     for split in chosen:
         data.split(split)
     return chosen
+
+
+def choose_seeds(seeds: Sequence[int]) -> list[int]:
+    listed = seeds if isinstance(seeds, Sequence) else ()
+    chosen = [whole_number("A seed", seed, 0) for seed in listed]
+    if not chosen or len(set(chosen)) < len(chosen):
+        raise SettingError(f"Name each seed once, in a list; not {seeds!r}.")
+    return chosen

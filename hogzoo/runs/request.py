@@ -6,11 +6,16 @@ from math import ceil
 from typing import Any
 
 from hogzoo.core import Model, Settings
+from hogzoo.core.metrics import as_metric
 from hogzoo.data import Dataset
+from hogzoo.errors import SettingError
 from hogzoo.models import find_model
 from hogzoo.models.presets import Preset, find_preset
 from hogzoo.training.compute import COMPUTE_OPTIONS, Compute
+from hogzoo.training.hooks import HOOKS, Hooks
 
+OPTIONS = (*COMPUTE_OPTIONS, *HOOKS, "metrics")
+"""The keywords of a request that are not settings."""
 _LEAST_WHEN_SAMPLED = {"epochs": 30, "patience": 5}
 
 
@@ -24,15 +29,25 @@ class Request:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Those that were given, checked, and as JSON values rather than their text."""
     preset: Preset | None = None
+    hooks: Hooks = field(default_factory=Hooks)
+    metrics: tuple[str, ...] = ()
+    """Reported beside the data's metric, which chooses the epoch."""
 
     @classmethod
     def of(cls, model: Any, keywords: Mapping[str, Any], label: str | None = None) -> "Request":
-        """From what a user names, and a call's keywords: ``Compute``'s fields, and settings."""
-        found = find_model(model)
-        compute = {name: keywords[name] for name in COMPUTE_OPTIONS if name in keywords}
-        settings = {name: value for name, value in keywords.items() if name not in compute}
+        """From what a user names, and a call's keywords: ``OPTIONS`` and settings."""
+        found, settings = find_model(model), dict(keywords)
+
+        def taken(names: tuple[str, ...]) -> dict[str, Any]:
+            return {name: settings.pop(name) for name in names if name in settings}
+
+        compute, hooks = Compute(**taken(COMPUTE_OPTIONS)), Hooks(**taken(HOOKS))
+        listed = settings.pop("metrics", None) or ()
+        metrics = tuple(map(as_metric, listed if isinstance(listed, list | tuple) else [listed]))
+        if len(set(metrics)) < len(metrics):
+            raise SettingError(f"Each metric needs a name of its own, not {', '.join(metrics)}.")
         named = found.name if label is None else label
-        return cls(found, named, Compute(**compute)).with_settings(settings)
+        return cls(found, named, compute, hooks=hooks, metrics=metrics).with_settings(settings)
 
     def with_settings(self, *layers: Mapping[str, Any]) -> "Request":
         """Later ones win."""

@@ -7,16 +7,18 @@ the folder holds the whole old run or the whole new one.
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+from dgl import DGLError
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from hogzoo.errors import RunError
+from hogzoo.errors import HogzooError, RunError
 from hogzoo.saving.files import LOCK, PARTIAL, Location, atomically, locked
 from hogzoo.saving.records import RUN
 from hogzoo.saving.tensors import Tensors, checksum, serialised
@@ -24,7 +26,17 @@ from hogzoo.saving.tensors import Tensors, checksum, serialised
 MANIFEST = "run.json"
 CHECKPOINT = "hogzoo-checkpoint.safetensors"  # other tools write checkpoint.safetensors
 
-_LISTED = r"(graph|nodes|weights-\d+|history-\d+)\.[0-9a-f]{12}\.(json|safetensors)"
+_NONSENSE = (
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    ArithmeticError,
+    RuntimeError,
+    DGLError,
+    SafetensorError,
+)
+_LISTED = r"(graph|nodes|(weights|history)-\d+(-\d+)?)\.[0-9a-f]{12}\.(json|safetensors)"
 _LEFT_BEHIND = re.compile(
     rf"{_LISTED}|\.({_LISTED}|{re.escape(MANIFEST)}|{re.escape(CHECKPOINT)}){re.escape(PARTIAL)}"
 )
@@ -88,7 +100,7 @@ class RunFolder:
             raise RunError(f"There is no run at {self.path}: it has no {MANIFEST}.")
         try:
             record = json.loads(self._bytes(MANIFEST))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise self.damaged(f"{MANIFEST} is not valid JSON ({error})") from error
         return RUN.checked(record, self.path / MANIFEST)
 
@@ -115,6 +127,23 @@ class RunFolder:
         if metadata.get("sha256") != checksum(metadata.get("record", ""), tensors):
             raise self.damaged(f"{CHECKPOINT} does not match its checksum")
         return RUN.checked(json.loads(metadata["record"]), self.path / CHECKPOINT), tensors
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Within the block, a record that makes no sense is damage, whatever it breaks."""
+        try:
+            yield
+        except RunError:
+            raise
+        except HogzooError as error:
+            raise RunError(f"Cannot open the run in {self.path}. {error}") from error
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise self.damaged(f"{MANIFEST} has a wrong {place} ({first['msg']})") from error
+        except _NONSENSE as error:
+            cause = f"{type(error).__name__}: {str(error)[:300]}"
+            raise self.damaged(f"its files do not agree ({cause})") from error
 
     def damaged(self, cause: str) -> RunError:
         return RunError(f"The run in {self.path} is damaged: {cause}.")

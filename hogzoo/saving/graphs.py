@@ -14,7 +14,7 @@ from hogzoo.data import Dataset, Split
 from hogzoo.graph.bridge import csr_of, to_dgl
 from hogzoo.kernels import CSR, SparseRows
 from hogzoo.sampling import Problem
-from hogzoo.saving.tensors import Tensors, under, with_prefix
+from hogzoo.saving.tensors import Tensors, bytes_of, under, with_prefix
 
 
 def _pack_rows(rows: Tensor | SparseRows) -> dict[str, Tensor]:
@@ -43,26 +43,29 @@ def _unpack_rows(tensors: Tensors) -> Tensor | SparseRows:
 
 def pack_data(data: Dataset) -> dict[str, Tensor]:
     tensors = {"edges": torch.stack(data.graph.edges()).int(), "labels": data.labels}
+    for kind, fields in (("ndata", data.graph.ndata), ("edata", data.graph.edata)):
+        tensors |= with_prefix(kind, dict(sorted(fields.items())))
     for index, split in enumerate(data.splits):
         tensors |= with_prefix(f"split/{index}", split.parts())
     return tensors | with_prefix("features", _pack_rows(data.features))
 
 
 def fingerprint(data: Dataset) -> str:
-    """A checksum of the edges, features, labels, splits, ids and class names."""
+    """A checksum of the graph and its fields, the features, targets, splits and all names."""
     digest = hashlib.sha256(json.dumps(name_maps(data)).encode())
     for name, tensor in pack_data(data).items():
         digest.update(f"{name}{tuple(tensor.shape)}".encode())
-        digest.update(tensor.contiguous().numpy().reshape(-1).data)
+        digest.update(bytes_of(tensor))
     return digest.hexdigest()
 
 
 def name_maps(data: Dataset) -> dict[str, list[str] | None]:
     ids, classes = data.node_ids, data.class_names
+    types = {"edge_types": data.edge_types, "node_types": data.node_types}
     return {
         "ids": None if ids is None else list(ids),
         "classes": None if classes is None else list(classes),
-    }
+    } | {kind: list(names) for kind, names in types.items() if names}
 
 
 def describe_data(data: Dataset) -> dict[str, Any]:
@@ -84,9 +87,16 @@ def unpack_data(record: Mapping[str, Any], names: Mapping[str, Any], tensors: Te
         features = torch.sparse_coo_tensor(
             entries, features.values, features.shape, check_invariants=True
         ).coalesce()
+    if record["nodes"] != len(tensors["labels"]):
+        raise ValueError(f"the graph does not have {record['nodes']} nodes")
+    if not all(isinstance(text, str) for text in (record["name"], *record["notes"])):
+        raise ValueError("the data's name and notes must be text")
+    graph = dgl.graph(tuple(tensors["edges"].long()), num_nodes=record["nodes"])
+    graph.ndata.update(under("ndata", tensors))
+    graph.edata.update(under("edata", tensors))
     return Dataset(
         name=record["name"],
-        graph=dgl.graph(tuple(tensors["edges"].long()), num_nodes=record["nodes"]),
+        graph=graph,
         features=features,
         labels=tensors["labels"],
         num_classes=record["classes"],
@@ -96,6 +106,8 @@ def unpack_data(record: Mapping[str, Any], names: Mapping[str, Any], tensors: Te
         node_ids=names["ids"],
         class_names=None if names["classes"] is None else tuple(names["classes"]),
         encoding=names["encoding"],
+        edge_types=tuple(names.get("edge_types", ())) or None,
+        node_types=tuple(names.get("node_types", ())) or None,
     )
 
 

@@ -28,13 +28,13 @@ class Format:
         return {"format": f"hogzoo-{self.kind}", "version": self.version, **record}
 
     def checked(self, record: Any, path: Location) -> dict[str, Any]:
-        """The record from ``path``, if it is of this kind and version."""
+        """The record from ``path``, if it is of this kind and no newer than this version."""
         if not isinstance(record, dict) or record.get("format") != f"hogzoo-{self.kind}":
             raise RunError(f"{path} is not a hogzoo {self.kind} file.")
-        if record.get("version") != self.version:
+        if record.get("version") not in range(1, self.version + 1):
             raise RunError(
                 f"{path} has format version {record.get('version')}, and this hogzoo reads "
-                f"version {self.version}. Install a newer hogzoo."
+                f"up to version {self.version}. Install a newer hogzoo."
             )
         return record
 
@@ -46,7 +46,7 @@ class Format:
             record = json.loads(Path(path).expanduser().read_bytes())
         except OSError as error:
             raise RunError(f"Cannot read {path}: {error.strerror}.") from error
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise RunError(f"{path} is not valid JSON ({error}).") from error
         self.checked(record, path)
         if missing := [field for field in self.fields if field not in record]:
@@ -79,11 +79,11 @@ class Format:
             yield self.read(marker)
 
 
-RUN = Format("run", 1)
+RUN = Format("run", 2)
 SETTINGS = Format("settings", 1, ("model", "data", "settings", "source"))
 STUDY = Format("study", 1, ("identity",))
 CELL = Format("cell", 1, ("identity", "result"))
-COMPARISON = Format("comparison", 1, ("notes", "baseline", "cells"))
+COMPARISON = Format("comparison", 2, ("notes", "baseline", "cells"))
 
 
 def read_settings(path: Location) -> dict[str, Any]:

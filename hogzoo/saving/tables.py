@@ -23,7 +23,8 @@ def _as_text(cells: pa.Array) -> pa.Array:
     risky = pc.and_not(
         pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER)
     )
-    return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)
+    # Not if_else on the cells, which some versions of Arrow get wrong for a sliced array.
+    return pc.binary_join_element_wise(pc.if_else(risky, "'", ""), cells, "")
 
 
 def _check_replaceable(path: Path, columns: Sequence[str], overwrite: bool) -> None:

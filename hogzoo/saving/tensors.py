@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 Tensors = Mapping[str, Tensor]
@@ -20,10 +21,15 @@ def serialised(tensors: Tensors, metadata: dict[str, str] | None = None) -> byte
     return safetensors.torch.save(apart, metadata)
 
 
+def bytes_of(tensor: Tensor) -> memoryview:
+    flat = tensor.detach().cpu().contiguous().reshape(-1)
+    return flat.view(torch.uint8).numpy().data if len(flat) else memoryview(b"")
+
+
 def checksum(text: str, tensors: Tensors) -> str:
     digest = hashlib.sha256(text.encode())
     for name in sorted(tensors):
-        digest.update(tensors[name].detach().cpu().contiguous().numpy().reshape(-1).data)
+        digest.update(bytes_of(tensors[name]))
     return digest.hexdigest()
 
 

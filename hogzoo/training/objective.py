@@ -9,9 +9,9 @@ from hogzoo.sampling import Scored
 class Objective(nn.Module):
     """A module, so that ``DistributedDataParallel`` can wrap it."""
 
-    def __init__(self, model: Model, task: Task) -> None:
+    def __init__(self, model: Model, task: Task, class_weights: Tensor | None = None) -> None:
         super().__init__()
-        self.model, self.task = model, task
+        self.model, self.task, self.class_weights = model, task, class_weights
 
     def forward(self, scored: Scored, targets: Tensor) -> Tensor:
         def pick(rows: Tensor) -> Tensor:
@@ -20,7 +20,8 @@ class Objective(nn.Module):
             return rows if len(rows) == len(targets) else rows[: len(targets)]
 
         def mean_loss(logits: Tensor, mask: Tensor | None) -> Tensor:
-            return self.task.loss(pick(logits), targets, None if mask is None else pick(mask))
+            counted = None if mask is None else pick(mask)
+            return self.task.loss(pick(logits), targets, counted, self.class_weights)
 
         output = self.model(scored.batch)
         loss = mean_loss(output.logits, output.mask)

@@ -1,47 +1,70 @@
-"""Adam for a model, with sparse updates of its edge parameters.
+"""A model's optimiser: by default a fused Adam, with sparse updates of edge parameters."""
 
-``torch.optim`` would add a second to start-up, and has no one class for both kinds of gradient.
-"""
-
+import inspect
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch.optim import Optimizer
 
 from hogzoo.core import Model, Settings
 from hogzoo.kernels.adam import adam_step, sparse_adam_step
 
 
-class Adam:
-    def __init__(self, model: Model, config: Settings) -> None:
-        own = {
-            parameter: {name: value for name, value in group.items() if name != "params"}
-            for group in model.parameter_groups()
-            for parameter in group["params"]
-        }
-        # Decay would move edges that were never sampled, and pull all of them to one value.
-        own |= {parameter: {"weight_decay": 0.0} for parameter in model.edge_parameters().values()}
-        common: dict[str, Any] = {
-            "lr": config.lr,
-            "weight_decay": config.weight_decay,
-            "decoupled": config.decoupled_decay,
-        }
-        self._parameters = dict(model.named_parameters())
-        self._options = {name: common | own.get(p, {}) for name, p in self._parameters.items()}
-        self.steps = dict.fromkeys(self._parameters, 0)
-        self.means = {name: torch.zeros_like(p) for name, p in self._parameters.items()}
-        self.squares = {name: torch.zeros_like(p) for name, p in self._parameters.items()}
+class Adam(Optimizer):
+    """torch's ``Adam``, or ``AdamW`` if ``decoupled``, and ``SparseAdam`` for a sparse vector."""
 
-    @torch.no_grad()
-    def step(self, lr_factor: float = 1.0) -> None:
-        """Apply the gradients, then drop them."""
-        for name, parameter in self._parameters.items():
-            grad, parameter.grad = parameter.grad, None
-            if grad is None:
-                continue
-            self.steps[name] += 1
-            options = self._options[name]
-            options = options | {"lr": options["lr"] * lr_factor, "step": self.steps[name]}
-            if grad.is_sparse and grad.dim() > 1:
-                grad = grad.to_dense()
-            update = sparse_adam_step if grad.is_sparse else adam_step
-            update(parameter, grad, self.means[name], self.squares[name], **options)
+    # torch's wrapper of this method imports its compiler, which would add a second to start-up.
+    add_param_group = inspect.unwrap(Optimizer.add_param_group)
+
+    def __init__(
+        self, params: Iterable[Any], lr: float, weight_decay: float = 0.0, decoupled: bool = False
+    ) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "decoupled": decoupled})
+
+    def step(self, closure: Any = None) -> Any:
+        loss = closure and closure()
+        with torch.no_grad():
+            for group in self.param_groups:
+                options = {name: group[name] for name in ("lr", "weight_decay", "decoupled")}
+                for parameter in group["params"]:
+                    if parameter.grad is not None:
+                        self._update(parameter, parameter.grad, options)
+        return loss
+
+    def _update(self, parameter: torch.Tensor, grad: torch.Tensor, options: dict[str, Any]) -> None:
+        state = self.state[parameter]
+        if not state:
+            moments = {name: torch.zeros_like(parameter) for name in ("means", "squares")}
+            state.update(moments, steps=0)
+        state["steps"] = int(state["steps"]) + 1
+        if grad.is_sparse and grad.dim() > 1:
+            grad = grad.to_dense()
+        update = sparse_adam_step if grad.is_sparse else adam_step
+        update(parameter, grad, state["means"], state["squares"], step=state["steps"], **options)
+
+
+def optimiser_for(
+    model: Model, config: Settings, make: Callable[..., Optimizer] | None = None
+) -> Optimizer | None:
+    """None for a model without parameters. Only a class is given ``lr`` and ``weight_decay``."""
+    own = {
+        parameter: tuple((name, value) for name, value in group.items() if name != "params")
+        for group in model.parameter_groups()
+        for parameter in group["params"]
+    }
+    # Decay would move edges that were never sampled, and pull all of them to one value.
+    own |= dict.fromkeys(model.edge_parameters().values(), (("weight_decay", 0.0),))
+    by_options: dict[Any, list[torch.Tensor]] = {}
+    for parameter in model.parameters():
+        by_options.setdefault(own.get(parameter, ()), []).append(parameter)
+    groups = [dict(options, params=members) for options, members in by_options.items()]
+    if not groups:
+        return None
+    if make is None:
+        return Adam(groups, config.lr, config.weight_decay or 0.0, config.decoupled_decay)
+    if isinstance(make, type):
+        return make(
+            [{"weight_decay": config.weight_decay} | group for group in groups], lr=config.lr
+        )
+    return make(groups)

@@ -79,6 +79,11 @@ class Preparer:
         edges = {name: relation.weight.shape[-1] for name, relation in problem.relations.items()}
         return self._sizes(edges)
 
+    def stored_sizes(self, needs: Needs, norm: str) -> Sizes:
+        """Sizes from the relations alone, which a saved run has."""
+        built = {name: self._build(make, norm) for name, make in needs.relations.items()}
+        return self._sizes({name: relation.weight.shape[-1] for name, relation in built.items()})
+
     def estimated_sizes(self, needs: Needs) -> Sizes:
         """Sizes before anything is built. A relation that can be large has an ``estimate``."""
         data, source = self.data, self._source("none")

@@ -1,28 +1,29 @@
-"""The one training loop, for every model, batch source and number of processes."""
+"""The one training loop, for every model, task, batch source and number of processes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, isfinite
 from time import perf_counter
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from hogzoo.core import Batch, Model, Settings, Task
 from hogzoo.core.metrics import merit
+from hogzoo.core.seeding import seeded
 from hogzoo.errors import TrainingError
 from hogzoo.kernels import use_backend
 from hogzoo.kernels.cpu.buffers import BufferPool
 from hogzoo.kernels.reuse import SharedProducts
 from hogzoo.sampling import Problem, Scored, mini_batches, shard
+from hogzoo.training.hooks import Hooks
 from hogzoo.training.inference import Predictor
 from hogzoo.training.objective import Objective
-from hogzoo.training.optimiser import Adam
 from hogzoo.training.plan import FULL_BATCH, BatchPlan
 from hogzoo.training.processes import Processes
+from hogzoo.training.updates import Updates
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +48,6 @@ class Epoch:
     seconds: float
 
 
-@contextmanager
-def seeded(device: torch.device, *key: int) -> Iterator[None]:
-    """Within the block torch's random numbers depend on ``key`` alone; afterwards, as before."""
-    generators = [torch.default_generator]
-    if device.type == "cuda":
-        torch.cuda.init()
-        generators.append(torch.cuda.default_generators[device.index])
-    states = [generator.get_state() for generator in generators]
-    seed = int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0])
-    for generator in generators:
-        generator.manual_seed(seed)
-    try:
-        yield
-    finally:
-        for generator, state in zip(generators, states, strict=True):
-            generator.set_state(state)
-
-
 class Trainer:
     """Each epoch is seeded by itself, so its result depends only on the weights and moments."""
 
@@ -76,25 +59,30 @@ class Trainer:
         plan: BatchPlan,
         seed: int,
         processes: Processes,
+        hooks: Hooks | None = None,
     ) -> None:
         self.model, self.problem, self.targets = model, problem, targets
         self.plan, self.seed, self.processes = plan, seed, processes
-        self.predictor = Predictor(model, problem, plan)
+        self.predictor, self.hooks = Predictor(model, problem, plan), hooks or Hooks()
         self.config: Settings = model.config
-        self.optimiser = Adam(model, self.config)
         self.history: list[Epoch] = []
         self.best: Epoch | None = None
         self.best_weights = {name: weight.clone() for name, weight in model.state_dict().items()}
 
         self.batches_per_epoch = ceil(len(targets.train) / (plan.batch_size or len(targets.train)))
+        self.updates = Updates(model, self.hooks, processes, self.batches_per_epoch)
         self._pool = BufferPool()
         is_reused = plan.batch_size == FULL_BATCH and not getattr(self.config, "input_dropout", 0)
         self._products = SharedProducts(problem.inputs["x"] if is_reused else None)
-        self._edge_parameters = list(model.edge_parameters().values())
-        self._objective = processes.wrap(Objective(model, targets.task), self._edge_parameters)
-        scaled = targets.task.scaled(targets.train_labels)
-        labels = scaled.new_full((problem.num_nodes, *scaled.shape[1:]), targets.task.unknown)
+
+        task, weights = targets.task, self.config.class_weights
+        by_class = task.class_weights(weights, targets.train_labels) if weights else None
+        objective = Objective(model, task, None if by_class is None else by_class.to(plan.device))
+        self._objective = processes.wrap(objective, model.edge_parameters().values())
+        scaled = task.scaled(targets.train_labels)
+        labels = scaled.new_full((problem.num_nodes, *scaled.shape[1:]), task.unknown)
         self.labels = labels.index_copy_(0, targets.train, scaled).to(plan.device)
+        self._val_labels = task.scaled(targets.val_labels)
 
     @property
     def is_done(self) -> bool:
@@ -110,53 +98,45 @@ class Trainer:
 
     def epoch(self, on_batch: Callable[[], object] = lambda: None) -> Epoch:
         """One pass over the training nodes, and one over the validation nodes."""
-        started, number = perf_counter(), len(self.history) + 1
+        started, number, targets = perf_counter(), len(self.history) + 1, self.targets
         loss = self.train_pass(number, on_batch)
         with self._recycling():
-            logits = self.logits(self.targets.val)
-        task, wanted = self.targets.task, self.targets.val_labels
-        val_loss = float(task.loss(logits, task.scaled(wanted)))
+            outputs = self.logits(targets.val)
+        val_loss = float(targets.task.loss(outputs, self._val_labels))
         if not (isfinite(loss) and isfinite(val_loss)):
             raise TrainingError(
                 f"The loss became NaN or infinite in epoch {number}. "
                 "Lower lr, or scale down the features."
             )
-        score = task.score_outputs(self.targets.metric, logits, wanted)
-        epoch = Epoch(number, loss, val_loss, score, perf_counter() - started)
-        self.history.append(epoch)
+        score = targets.task.score_outputs(targets.metric, outputs, targets.val_labels)
+        self.history.append(epoch := Epoch(number, loss, val_loss, score, perf_counter() - started))
         if self.best is None or self._merit(epoch) > self._merit(self.best):
             self.best = epoch
             for name, weight in self.model.state_dict().items():
                 self.best_weights[name].resize_as_(weight).copy_(weight)
+        self.updates.end_epoch(val_loss, score)
+        for callback in self.hooks.callbacks:
+            callback(epoch)
         return epoch
 
     def train_pass(self, number: int, on_batch: Callable[[], object] = lambda: None) -> float:
         """The steps of epoch ``number``. Returns their mean loss."""
-        if not self.optimiser.steps:
-            return 0.0  # a model with no parameters
+        if self.updates.optimiser is None:
+            return 0.0
         self.model.train()
-        total = torch.zeros((), device=self.plan.device)
-        device, processes = self.plan.device, self.processes
-        with (
-            use_backend(self.plan.backend),
-            seeded(device, self.seed, number, processes.rank),
-            torch.enable_grad(),
-            self._recycling(),
-        ):
+        total, processes = torch.zeros((), device=self.plan.device), self.processes
+        with seeded(self.plan.device, self.seed, number, processes.rank), self._recycling():
             steps_before = (number - 1) * self.batches_per_epoch
             for step, scored in enumerate(self._batches(number), steps_before):
-                loss = self._objective(scored, self.labels.index_select(0, scored.nodes))
-                if processes.size > 1:
-                    loss = loss * (scored.share * processes.size)
-                loss.backward()
-                for parameter in self._edge_parameters:
-                    processes.average(parameter)
-                self._products.forget()
-                self.optimiser.step(self._lr_factor(step))
-                total += loss.detach()
+                total += self.updates.step(partial(self._loss, scored), step)
                 on_batch()
         processes.follow_first(self.model.buffers())
         return float(processes.sum(total)) / (self.batches_per_epoch * processes.size)
+
+    def _loss(self, scored: Scored) -> Tensor:
+        loss = self._objective(scored, self.labels.index_select(0, scored.nodes))
+        self._products.forget()
+        return loss if self.processes.size == 1 else loss * (scored.share * self.processes.size)
 
     def logits(self, nodes: Tensor) -> Tensor:
         """Each node is scored by one process, and all get the same result."""
@@ -172,38 +152,29 @@ class Trainer:
 
     def tensors(self) -> dict[str, Tensor]:
         """With ``history``, all that the next epoch depends on."""
-        optimiser = self.optimiser
-        groups = {
-            "weights": self.model.state_dict(),
-            "best": self.best_weights,
-            "means": optimiser.means,
-            "squares": optimiser.squares,
-            "steps": {name: torch.tensor(count) for name, count in optimiser.steps.items()},
-        }
+        return self._weights() | self.updates.tensors()
+
+    def _weights(self) -> dict[str, Tensor]:
+        groups = {"weights": self.model.state_dict(), "best": self.best_weights}
         return {f"{kind}/{name}": t for kind, group in groups.items() for name, t in group.items()}
 
     def restore(self, history: Iterable[Epoch], tensors: Mapping[str, Tensor]) -> None:
-        for name, tensor in self.tensors().items():
+        weights, self.history = self._weights(), list(history)
+        for name, tensor in weights.items():
             tensor.copy_(tensors[name])
-        self.optimiser.steps = {
-            name: int(tensors[f"steps/{name}"]) for name in self.optimiser.steps
-        }
-        self.history = list(history)
+        others = {name: tensor for name, tensor in tensors.items() if name not in weights}
+        self.updates.restore(others, [(epoch.val_loss, epoch.val_score) for epoch in self.history])
         self.best = max(self.history, key=self._merit)
 
     def _merit(self, epoch: Epoch) -> tuple[float, float]:
         """Small validation sets often tie, and then the lower loss wins."""
         return merit(self.targets.metric, epoch.val_score), -epoch.val_loss
 
-    def _lr_factor(self, step: int) -> float:
-        steps = self.config.epochs * self.batches_per_epoch
-        return max(1 - step / steps, 0.0) if self.config.lr_decay else 1.0
-
     @contextmanager
     def _recycling(self) -> Iterator[None]:
         # Sampled training and inference have different sizes, so each frees the other's buffers.
         pool = self._pool if self.plan.batch_size == FULL_BATCH else BufferPool()
-        with pool.in_use(), self._products.in_use():
+        with use_backend(self.plan.backend), pool.in_use(), self._products.in_use():
             yield
 
     def _batches(self, number: int) -> Iterable[Scored]:

@@ -72,7 +72,7 @@ def test_gpr_gnn_starts_at_pagerank_and_its_weights_escape_decay():
     trainer = trainer_for("gpr-gnn", labelled(GRAPHS["random"]()), hops=3, alpha=0.5)
     assert trainer.model.report() == {"own weight": 0.5, "1-hop": 0.25, "further": 0.25}
     trainer.model.filter.grad = torch.zeros(4)
-    trainer.optimiser.step()
+    trainer.updates.optimiser.step()
     assert_close(trainer.model.filter, torch.tensor([0.5, 0.25, 0.125, 0.125]))
 
 

@@ -110,7 +110,7 @@ def test_a_damaged_run_names_the_file(run, tmp_path, part, damage):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"version": 2}, "version 2.*newer"), ({"runs": []}, "damaged"), ({"model": "os:x"}, "again")],
+    [({"version": 3}, "version 3.*newer"), ({"runs": []}, "damaged"), ({"model": "os:x"}, "again")],
 )
 def test_an_edited_or_newer_manifest(run, tmp_path, change, cause):
     run.save(tmp_path)

@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from hogzoo.training.optimiser import Adam
+from hogzoo.training.optimiser import optimiser_for
 from tests.graphs import GRAPHS, assert_close, labelled, trainer_for
 
 
@@ -22,7 +22,7 @@ def test_steps_equal_torchs_and_t_is_not_decayed(decoupled, dtype):
     decayed = [parameter for parameter in twin.parameters() if parameter is not twin.log_t]
     groups = [{"params": decayed}, {"params": [twin.log_t], "weight_decay": 0}]
     theirs = (torch.optim.AdamW if decoupled else torch.optim.Adam)(groups, 0.1, weight_decay=0.2)
-    ours = Adam(model, model.config)
+    ours = optimiser_for(model, model.config)
     for _ in range(5):
         for mine, other in zip(model.parameters(), twin.parameters(), strict=True):
             mine.grad = torch.randn_like(mine)
@@ -35,7 +35,7 @@ def test_steps_equal_torchs_and_t_is_not_decayed(decoupled, dtype):
 
 def test_sparse_steps_equal_torchs_and_move_only_sampled_entries():
     model, twin = model_and_copy()
-    before, ours = model.log_t.detach().clone(), Adam(model, model.config)
+    before, ours = model.log_t.detach().clone(), optimiser_for(model, model.config)
     theirs = torch.optim.SparseAdam([twin.log_t], 0.1)
     for _ in range(5):
         ids, values = torch.randint(30, (1, 20)), torch.randn(20)

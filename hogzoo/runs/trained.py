@@ -1,0 +1,101 @@
+"""A trained model, with all that it was trained on and with."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import dgl
+
+from hogzoo.core import Model, Settings, Task
+from hogzoo.data import Dataset
+from hogzoo.errors import SettingError
+from hogzoo.models.presets import Preset
+from hogzoo.runs.record import RunRecord
+from hogzoo.sampling import Problem
+from hogzoo.training import BatchPlan, Epoch, Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A ``Run`` without its methods to predict and save, for the modules that do those."""
+
+    model: Model
+    data: Dataset
+    problem: Problem
+    plan: BatchPlan
+    record: RunRecord
+    history: tuple[Epoch, ...]
+    preset: Preset | None = None
+    """The shipped settings that it started from."""
+
+    @property
+    def config(self) -> Settings:
+        return self.model.config
+
+    @cached_property
+    def task(self) -> Task:
+        """Fitted to this split's training nodes, with the threshold."""
+        targets = self.data.labels[self.data.split(self.split).train]
+        return self.data.task.fitted(targets).with_threshold(self.record.threshold)
+
+    @property
+    def split(self) -> int:
+        return self.record.split
+
+    @property
+    def seed(self) -> int:
+        return self.record.seed
+
+    @property
+    def best_epoch(self) -> int:
+        return self.record.best_epoch
+
+    @property
+    def val_score(self) -> float:
+        return self.record.val
+
+    @property
+    def test_score(self) -> float | None:
+        return self.record.test
+
+    @property
+    def scores(self) -> dict[str, dict[str, float | None]]:
+        """``val`` and ``test`` by metric: the one that chose the epoch, then any further ones."""
+        return {
+            self.data.metric: {"val": self.val_score, "test": self.test_score}
+        } | self.record.further
+
+    @property
+    def epochs(self) -> int:
+        return len(self.history)
+
+    @property
+    def backend(self) -> str:
+        return self.record.backend or self.plan.backend
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the data was read, where settings came from, and what the model sees of the edges."""
+        found = (
+            *self.data.notes,
+            self.preset and self.preset.note,
+            *edge_notes(self.model.name, self.problem, self.data),
+        )
+        return tuple(note for note in found if note)
+
+    def graph(self) -> dgl.DGLGraph:
+        """The graph that the model passes messages on, with what it learned there as edata.
+
+        For HOG-GCN this is the k-hop graph, with ``A``, ``S``, ``T`` and ``H``.
+        """
+        if not self.problem.relations:
+            raise SettingError(f"{self.model.name} passes no messages, so it has no graph.")
+        relation = next(iter(self.problem.relations.values()))
+        graph = relation.graph.clone().astype(self.data.graph.idtype)
+        graph.edata.update(Predictor(self.model, self.problem, self.plan).edge_data())
+        if relation.adjacent is not None:
+            graph.edata["adjacent"] = relation.adjacent.clone()
+        return graph
+
+
+def edge_notes(name: str, problem: Problem, data: Dataset) -> list[str]:
+    return [relation.note for relation in problem.relations.values() if relation.note]
