@@ -1,5 +1,7 @@
 """Awkward graphs, and dense float64 forms of them for oracles."""
 
+from dataclasses import replace
+
 import dgl
 import torch
 
@@ -45,6 +47,51 @@ def labelled(graph, features=6, classes=3, sparse=False, seed=0):
         test_mask=part == 3,
     )
     return graph
+
+
+def with_edge_data(graph, weight=None, types=None, node_types=None):
+    """The data set of a ``labelled`` graph, with its very edges and these values."""
+    bare, names = dgl.graph(graph.edges(), num_nodes=graph.num_nodes()), {}
+    if weight is not None:
+        bare.edata["weight"] = weight.float()
+    for frame, key, name, values in (
+        (bare.edata, dgl.ETYPE, "edge_types", types),
+        (bare.ndata, dgl.NTYPE, "node_types", node_types),
+    ):
+        if values is not None:
+            frame[key], names[name] = values, tuple(map(str, range(int(values.max()) + 1)))
+    return replace(hogzoo.load(graph), graph=bare, **names)
+
+
+def random_weights(graph):
+    """In the thousands, with some zeros."""
+    drawn = torch.rand(graph.num_edges(), generator=torch.Generator().manual_seed(0))
+    return 5000 * drawn * (drawn > 0.15)
+
+
+def for_task(data, task):
+    """With targets of that task made from the classes, which are at least three."""
+    labels = data.labels
+    if task == "multilabel":
+        rows = torch.stack([labels == 0, labels < 2, labels == 1], 1).float()
+        rows[::7, 2] = torch.nan
+        return replace(data, labels=rows, num_classes=3, class_names=None, metric="roc-auc")
+    if task == "regression":
+        numbers = 1000 + 50 * labels.double()
+        return replace(data, labels=numbers, num_classes=1, class_names=None, metric="r2")
+    return data
+
+
+def dense_weighted(graph, weight, directed=False):
+    """At (v, u), the largest weight of an edge u -> v; no self-loops."""
+    matrix = torch.zeros(graph.num_nodes(), graph.num_nodes(), dtype=torch.float64)
+    for u, v, value in zip(*graph.edges(), weight.tolist(), strict=True):
+        matrix[v, u] = max(matrix[v, u], value)
+    return (matrix if directed else torch.maximum(matrix, matrix.T)).fill_diagonal_(0)
+
+
+def row_means(matrix):
+    return (matrix.sum(1) / (matrix > 0).sum(1)).nan_to_num(1)
 
 
 def dense_adjacency(graph, directed=False):

@@ -30,6 +30,8 @@ class Edges:
     """The relation's weights, scaled so that a sum over sampled edges is unbiased."""
     ids: Tensor | None = None
     """Each edge's id in the whole relation; ``None`` if this is the whole relation."""
+    types: Tensor | None = None
+    """Each edge's type, if the relation has any. They stay on the CPU with the graph."""
 
     def gather(self, table: Tensor) -> Tensor:
         """These edges' entries of a parameter with one for each edge; the gradient is sparse."""
@@ -37,7 +39,7 @@ class Edges:
 
     def to(self, device: torch.device) -> Edges:
         ids = None if self.ids is None else self.ids.to(device)
-        return Edges(self.graph, self.weight.to(device), ids)
+        return Edges(self.graph, self.weight.to(device), ids, self.types)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 
 WEIGHT = "weight"
 """The key of edge weights in a data set's ``edata``."""
+FOLD = "fold"
+"""The input that has each training node's fold, and -1 for the other nodes."""
+HIDDEN_FOLD = "hidden fold"
+"""While one fold's nodes are scored, the input that has its number in every row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,8 @@ class Relation:
     """Edges that get half of the sampler's fan-out: the 1-hop ones, where others are not."""
     note: str | None = None
     """What the user should be told, such as that the edges are a sample."""
+    types: Tensor | None = None
+    """An int64 for each edge, which sampling carries along unscaled."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +71,30 @@ class Needs:
     label_inputs: Mapping[str, Callable[[Source, Tensor, Task], Tensor]] = field(
         default_factory=dict
     )
-    """With ``labels``, further rows for each node, made from those and the task."""
+    """With ``labels``, further rows for each node, made from those and the task.
+
+    One named ``FOLD`` has training nodes scored out of fold: see ``Problem.out_of_fold``.
+    """
     class_floats: int = 0
     """For the memory estimate: further activations for each node and class."""
+    feature_floats: int = 0
+    """The same for each node and feature, even where those are sparse."""
+    class_state: int = 1
+    """For each class, how many values a node's state holds between steps, with its label inputs."""
+
+    @property
+    def uses_weights(self) -> bool:
+        """Whether the data's edge weights matter: a transform says so by this attribute."""
+        return self._any_transform("uses_weights")
+
+    @property
+    def uses_types(self) -> bool:
+        """The same for the types of edges and nodes. Other models see the merged graph."""
+        return self._any_transform("uses_types")
+
+    def _any_transform(self, attribute: str) -> bool:
+        transforms = *self.relations.values(), *self.node_inputs.values()
+        return any(getattr(transform, attribute, False) for transform in transforms)
 
 
 @dataclass(frozen=True)
@@ -84,6 +111,8 @@ class Sizes:
     """By default, classification."""
     edge_types: int = 1
     node_types: int = 1
+    density: float | None = None
+    """The share of the features that is stored, if they are sparse."""
 
     def __post_init__(self) -> None:
         if self.task is None:

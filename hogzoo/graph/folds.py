@@ -9,7 +9,6 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from hogzoo.core import Source, Task
 from hogzoo.graph.bridge import from_scipy
@@ -25,10 +24,26 @@ class Folds:
     count: int
 
     def __call__(self, source: Source, labels: Tensor, task: Task) -> Tensor:
-        is_known = labels >= 0
+        is_known = task.known(labels)
         places = np.random.default_rng(0).permutation(int(is_known.sum()))
         folds = torch.from_numpy(places % self.count)
-        return torch.full_like(labels, -1).masked_scatter_(is_known, folds)
+        return torch.full(is_known.shape, -1).masked_scatter_(is_known, folds)
+
+
+def present(task: Task, labels: Tensor) -> Tensor:
+    """Which entries of ``task.rows(labels)`` are known: one column, or one for each label."""
+    return task.known(labels)[:, None] & ~labels.reshape(len(labels), -1).isnan()
+
+
+def neutral(task: Task, like: Tensor) -> Tensor:
+    """The row that outputs of zero predict, which favours no answer."""
+    return task.rows_for(like.new_zeros(1, task.width))
+
+
+def centred(task: Task, labels: Tensor) -> Tensor:
+    """``task.rows`` about the neutral row, and zero where they are not known."""
+    rows = task.rows(labels)
+    return (rows - neutral(task, rows)) * present(task, labels)
 
 
 def twin_groups(matrix: sp.csr_array) -> Tensor:
@@ -45,7 +60,7 @@ def _group_means(rows: Tensor, groups: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class SpreadLabels:
-    """A label input: ``sets`` votes for each class, side by side.
+    """A label input: ``sets`` votes for each output, side by side.
 
     They are sym(A + I)^k Y for k from 1 to ``hops`` and, with ``twins``, the means of Y over the
     nodes with the same in-neighbours and over those with the same out-neighbours.
@@ -68,20 +83,18 @@ class SpreadLabels:
         csr, weight = from_scipy(Neighbours("sym", self_loops=True).matrix(source))
         inward = adjacency(source.graph, directed=self.directed)
         groupings = [twin_groups(way) for way in (inward, inward.T) if self.twins]
-        is_known, count = labels >= 0, self.folds.count
-        fold = self.folds(source, labels, task)
-        classes = task.width
-        one_hot = functional.one_hot(labels.clamp(min=0), classes).float()
-        sums = torch.zeros(self.sets, len(labels), classes)
+        fold, count = self.folds(source, labels, task), self.folds.count
+        rows = torch.cat([centred(task, labels), present(task, labels)], 1)
+        sums = torch.zeros(self.sets, *rows.shape)
         for number in range(count):
-            spread = given = one_hot * (fold == number)[:, None]
-            share = torch.where(is_known, (fold != number) * count / (count - 1), 1.0)[:, None]
+            spread = given = rows * (fold == number)[:, None]
+            share = torch.where(fold >= 0, (fold != number) * count / (count - 1), 1.0)[:, None]
             for total in sums[: self.hops]:
                 spread = spmm("numba", csr, weight, spread)
                 total.addcmul_(spread, share)
             for total, groups in zip(sums[self.hops :], groupings, strict=True):
                 total.addcmul_(_group_means(given, groups), share)
         # The root keeps faint evidence in sight, and still weaker than strong evidence.
-        mass = sums.sum(2, keepdim=True)
-        sums.sub_(mass / classes).div_(mass.clamp(min=1e-12).sqrt()).mul_(self.scale)
-        return sums.transpose(0, 1).flatten(1)
+        votes, mass = sums.tensor_split([task.width], 2)
+        votes.div_(mass.clamp_(min=1e-12).sqrt_()).mul_(self.scale)
+        return votes.transpose(0, 1).flatten(1)

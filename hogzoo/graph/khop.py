@@ -1,6 +1,7 @@
 """The k-hop structure A + A^2 + ... + A^k, exact or within a budget of pairs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import dgl
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from hogzoo.core import Relation, Source
 from hogzoo.errors import SettingError
 from hogzoo.graph.bridge import csr_of, from_scipy, to_dgl
-from hogzoo.graph.matrices import adjacency, among
+from hogzoo.graph.matrices import adjacency, among, ones_at, relative
 from hogzoo.kernels.csr import MAX_ENTRIES
 from hogzoo.kernels.memory import free_memory, gigabytes, require_memory
 
@@ -26,21 +27,27 @@ def k_hop_graph(
     max_pairs: int | None = None,
     pairs_per_node: int = 32,
     seed: int = 0,
+    weighted: bool = False,
 ) -> dgl.DGLGraph:
     """A graph with one edge for each pair of nodes joined by a walk of 1 to ``k`` steps.
 
     ``edata["A"]`` counts those walks and ``edata["adjacent"]`` marks the 1-hop edges. Self-loops
     and repeated edges in ``graph`` are ignored, and so is direction unless ``directed``. Node data
-    is shared with ``graph``.
+    is shared with ``graph``. An edge added later counts as one walk.
+
+    With ``weighted``, a walk counts as the product of its edges' ``edata["weight"]``, each over the
+    mean weight into its destination.
 
     The result is exact, or refused if it cannot fit in memory. With ``max_pairs``, a larger one
     instead keeps every 1-hop edge and up to ``pairs_per_node`` further pairs for each node, drawn
     with ``seed``. Each count is then an unbiased estimate, and each node's total is exact.
     """
-    built = KHop(k, max_pairs, pairs_per_node, seed, directed).build(graph, graph.idtype)
+    hops = KHop(k, max_pairs, pairs_per_node, seed, directed, uses_weights=weighted)
+    built = hops.build(graph, graph.idtype)
     result = built.graph
     result.edata.update(A=built.weight, adjacent=built.adjacent)
     result = result.to(graph.device)
+    result.set_e_initializer(_one_walk, "A")
     result.ndata.update(graph.ndata)
     if graph.batch_size > 1:
         bounds = csr_of(built.graph).indptr[graph.batch_num_nodes().cumsum(0).cpu()]
@@ -48,6 +55,10 @@ def k_hop_graph(
         result.set_batch_num_nodes(graph.batch_num_nodes())
         result.set_batch_num_edges(edges.to(graph.device, graph.idtype))
     return result
+
+
+def _one_walk(shape: Any, dtype: torch.dtype, device: torch.device, ids: Any) -> torch.Tensor:
+    return torch.ones(shape, dtype=dtype, device=device)
 
 
 def count_pairs(graph: dgl.DGLGraph, k: int = 2, *, directed: bool = False) -> int:
@@ -71,7 +82,7 @@ def _count(matrix: sp.csr_array, k: int, rows: np.ndarray, limit: int = 2**62) -
 
 def _has_at_most(matrix: sp.csr_array, k: int, pairs: int) -> bool:
     nodes = matrix.shape[0]
-    walks = np.zeros(nodes)
+    walks, matrix = np.zeros(nodes), ones_at(matrix)
     for _ in range(k):
         walks = np.minimum(matrix @ (walks + 1), nodes)
     return walks.sum() <= pairs or _count(matrix, k, np.arange(nodes), pairs) <= pairs
@@ -91,6 +102,7 @@ class KHop:
 
     A graph has too many pairs because of its hubs, and the walks through those drown the edges.
     """
+    uses_weights: bool = False
 
     def __post_init__(self) -> None:
         for name, least in (("k", 1), ("pairs_per_node", 1), ("max_pairs", 0)):
@@ -105,14 +117,14 @@ class KHop:
 
     def estimate(self, source: Source) -> int:
         """About how many pairs there will be, in far less time than building them takes."""
-        matrix = adjacency(source.graph, directed=self.directed)
+        matrix = adjacency(source.graph, directed=self.directed, weighted=self.uses_weights)
         pairs = estimate_pairs(matrix, self.k)
         if self.max_pairs is None or pairs <= self.max_pairs:
             return pairs
         return min(pairs, matrix.nnz + matrix.shape[0] * self.pairs_per_node)
 
     def build(self, graph: dgl.DGLGraph, idtype: torch.dtype) -> Relation:
-        matrix = adjacency(graph, directed=self.directed)
+        matrix = relative(adjacency(graph, directed=self.directed, weighted=self.uses_weights))
         room = min(free_memory() // BYTES_TO_BUILD_A_PAIR, MAX_ENTRIES)
         budget = room if self.max_pairs is None else min(self.max_pairs, room)
         note = None
@@ -121,7 +133,8 @@ class KHop:
             for _ in range(self.k - 1):
                 walks = matrix + matrix @ walks
             # Transposing sorts the columns in linear time.
-            walks = walks.tocsc().tocsr() if self.directed else walks.T.tocsr()
+            is_symmetric = not self.directed and (matrix.data == 1).all()
+            walks = walks.T.tocsr() if is_symmetric else walks.tocsc().tocsr()
         else:
             pairs = max(estimate_pairs(matrix, self.k), budget + 1)
             size = f"The {self.k}-hop graph has about {pairs:,} pairs"
@@ -153,7 +166,8 @@ class KHop:
             f"A {self.k}-hop graph with pairs_per_node={self.pairs_per_node}",
             f"Set pairs_per_node={max((room - matrix.nnz) // nodes // 2, 1)} or less.",
         )
-        arrays = sample_walks(matrix.indptr, matrix.indices, self.k, self.pairs_per_node, self.seed)
+        edges = matrix.indptr, matrix.indices, matrix.data
+        arrays = sample_walks(*edges, self.k, self.pairs_per_node, self.seed)
         further = sp.csr_array(arrays[::-1], shape=matrix.shape)
         further.sum_duplicates()
         return further

@@ -33,14 +33,14 @@ class _Cosines:
     def best(self, k: int, nodes: Tensor, count: int | None = None) -> tuple[Tensor, Tensor]:
         """For the first ``count`` of ``nodes``, the ``k`` highest cosines among them, and whose."""
         rows, scale = take_rows(self.features, nodes), self.scale[nodes]
-        found = []
-        for places in torch.arange(len(nodes))[:count].split(
-            _SCORES_AT_ONCE // max(rows.shape) + 1
-        ):
+        wanted = torch.arange(len(nodes))[:count]
+        # Made first: small results kept from the loop would pin its large blocks in the heap.
+        cosines, others = scale.new_empty(len(wanted), k), wanted.new_empty(len(wanted), k)
+        for places in wanted.split(_SCORES_AT_ONCE // max(rows.shape) + 1):
             scores = linear(rows, self._unit(nodes[places]).T.contiguous()).mul_(scale)
             scores[places, torch.arange(len(places))] = 0
-            found.append(scores.T.contiguous().topk(k, sorted=False))
-        return torch.cat([f.values for f in found]), nodes[torch.cat([f.indices for f in found])]
+            cosines[places], others[places] = scores.T.contiguous().topk(k, sorted=False)
+        return cosines, nodes[others]
 
     def groups(self, nodes: Tensor, size: int, rng: torch.Generator) -> Iterator[Tensor]:
         """Halves ``nodes`` again and again, each time across a direction in which they vary."""

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from hogzoo.core import Relation, Source
 from hogzoo.graph.bridge import from_scipy, to_dgl
-from hogzoo.graph.matrices import adjacency
+from hogzoo.graph.matrices import adjacency, mean_weights
 
 Norm = Literal["sym", "row", "none"]
 
@@ -32,18 +32,27 @@ def relation_from(matrix: sp.csr_array) -> Relation:
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Each node's neighbours: along ``in``-edges, against ``out``-edges, or ``both``."""
+    """Each node's neighbours: along ``in``-edges, against ``out``-edges, or ``both``.
+
+    With a ``norm`` the edges have the data's weights, whose unit then does not matter: a self-loop
+    weighs as much as its node's mean edge. Without one, each edge is a one.
+    """
 
     norm: Norm = "none"
     self_loops: bool = False
     direction: Literal["both", "in", "out"] = "both"
 
+    @property
+    def uses_weights(self) -> bool:
+        return self.norm != "none"
+
     def matrix(self, source: Source) -> sp.csr_array:
-        matrix = adjacency(source.graph, directed=self.direction != "both")
+        directed = self.direction != "both"
+        matrix = adjacency(source.graph, directed=directed, weighted=self.uses_weights)
         if self.direction == "out":
             matrix = matrix.T
         if self.self_loops:
-            matrix = matrix + sp.identity(matrix.shape[0], np.float32, "csr")
+            matrix = matrix + sp.diags(mean_weights(matrix), format="csr")
         return normalised(matrix, self.norm)
 
     def __call__(self, source: Source) -> Relation:

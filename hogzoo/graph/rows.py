@@ -14,5 +14,9 @@ class AdjacencyRows:
 
     neighbours: Neighbours
 
+    @property
+    def uses_weights(self) -> bool:
+        return self.neighbours.uses_weights
+
     def __call__(self, source: Source) -> SparseRows:
         return SparseRows(*from_scipy(self.neighbours.matrix(source)))

@@ -31,12 +31,13 @@ def count_reached(indptr: Array, indices: Array, k: int, rows: Array, limit: int
 
 @numba.njit(cache=True, nogil=True)
 def sample_walks(
-    indptr: Array, indices: Array, k: int, per_node: int, seed: int
+    indptr: Array, indices: Array, weights: Array, k: int, per_node: int, seed: int
 ) -> tuple[Array, Array, Array]:
     """CSR arrays of an unbiased estimate of A^2 + ... + A^k, with exact row sums.
 
-    Each node's walks are numbered and cut into ``per_node`` equal ranges. One walk is drawn from
-    each range and stands for all of it. A node with fewer walks than that gets them all.
+    Each node's walks are laid end to end, each as long as the product of its ``weights``, and cut
+    into up to ``per_node`` equal ranges. One walk is drawn from each range and stands for all of
+    it. With weights of one, a node with fewer walks than that gets them all.
     """
     nodes = len(indptr) - 1
     # onward[h, slot]: walks that take this edge or an earlier one of its row, then 0 to h more.
@@ -47,23 +48,24 @@ def sample_walks(
         for node in range(nodes):
             for slot in range(indptr[node], indptr[node + 1]):
                 # The first step's own end is an edge of A, which is kept and not sampled.
-                from_node[node] += previous[indices[slot]] + (more < k - 1)
+                from_node[node] += weights[slot] * (previous[indices[slot]] + (more < k - 1))
                 onward[more, slot] = from_node[node]
 
     out_indptr = np.zeros(nodes + 1, np.int64)
     for node in range(nodes):
-        out_indptr[node + 1] = out_indptr[node] + np.int64(min(from_node[node], per_node))
+        out_indptr[node + 1] = out_indptr[node] + np.int64(min(np.ceil(from_node[node]), per_node))
     ends, counts = np.empty(out_indptr[-1], np.int32), np.empty(out_indptr[-1], np.float32)
     for start in range(nodes):
         draws = out_indptr[start + 1] - out_indptr[start]
         for draw in range(draws):
             place, stands_for = out_indptr[start] + draw, from_node[start] / draws
-            number = np.floor((draw + scramble(seed, start * per_node + draw) / 2**32) * stands_for)
+            number = (draw + scramble(seed, start * per_node + draw) / 2**32) * stands_for
             node = start
             for more in range(k - 1, -1, -1):
                 row = onward[more, indptr[node] : indptr[node + 1]]
                 choice = min(np.searchsorted(row, number, side="right"), len(row) - 1)
                 number -= row[choice - 1] if choice else 0.0
+                number /= weights[indptr[node] + choice]
                 node = indices[indptr[node] + choice]
                 if more < k - 1:
                     if number < 1 or indptr[node] == indptr[node + 1]:

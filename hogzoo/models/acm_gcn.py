@@ -29,9 +29,11 @@ from hogzoo.nn.dense import uniform_parameter
 class ChannelMixing(nn.Module):
     """Low-pass, high-pass and identity channels, mixed in shares that each node chooses."""
 
-    def __init__(self, in_feats: int, out_feats: int, config: "ACMGCN.Config", nodes: int) -> None:
+    def __init__(
+        self, in_feats: int, out_feats: int, config: "ACMGCN.Config", nodes: int, signed: bool
+    ) -> None:
         super().__init__()
-        self.relu_first = config.relu_first
+        self.relu_first, self.relu = config.relu_first, nn.Identity() if signed else nn.ReLU()
         heights = [in_feats] * 3 + [nodes] * config.structure
         self.weights = nn.ParameterList(
             uniform_parameter(out_feats, height, out_feats) for height in heights
@@ -46,13 +48,13 @@ class ChannelMixing(nn.Module):
         graph, walk = step["edges"].graph, step["edges"].weight
         low, high = linear(x, self.weights[0]), linear(x, self.weights[1])
         if self.relu_first:
-            low, high = low.relu(), high.relu()
+            low, high = self.relu(low), self.relu(high)
         low = weighted_sum(graph, low, walk)
         high = weighted_sum(graph, high, step.shared("-P", walk.neg), start=step.dst(high))
-        channels = [low, high] if self.relu_first else [low.relu(), high.relu()]
-        channels.append(linear(step.dst(x), self.weights[2]).relu())
+        channels = [low, high] if self.relu_first else [self.relu(low), self.relu(high)]
+        channels.append(self.relu(linear(step.dst(x), self.weights[2])))
         if links is not None:
-            channels.append(linear(links, self.weights[3]).relu())
+            channels.append(self.relu(linear(links, self.weights[3])))
 
         # A row for each channel: a softmax along rows of three would be several times slower.
         parts = zip(channels, self.norms, self.scorers, strict=True)
@@ -74,7 +76,8 @@ class ACMGCN(Model):
     ``structure``, gives the + models, and ``input_skip`` as well the ++ models.
 
     ``layer_norm`` takes effect here; the authors' code for small graphs never reaches its own.
-    That code has two layers, and one dropout rate for the input and the hidden layer.
+    That code has two layers, and one dropout rate for the input and the hidden layer. For
+    labels and numbers, the last layer has no ReLU.
     """
 
     class Config(Settings):
@@ -115,7 +118,12 @@ class ACMGCN(Model):
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)
         widths = layer_widths(sizes.features, config.hidden, sizes.classes, config.layers)
-        self.convs = nn.ModuleList(ChannelMixing(*pair, config, sizes.nodes) for pair in widths)
+        # Only a softmax can do without negative outputs.
+        signed = [False] * (config.layers - 1) + [not sizes.task.has_classes]
+        self.convs = nn.ModuleList(
+            ChannelMixing(*pair, config, sizes.nodes, is_signed)
+            for pair, is_signed in zip(widths, signed, strict=True)
+        )
         self.skip = Linear(sizes.features, config.hidden) if config.input_skip else None
 
     def embedding(self, steps_done: int, state: State) -> Tensor | None:

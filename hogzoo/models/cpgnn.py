@@ -28,6 +28,7 @@ from hogzoo.core import (
     register,
 )
 from hogzoo.graph import Neighbours, adjacency
+from hogzoo.graph.matrices import ones_at
 from hogzoo.models.chebnet import ChebNet
 from hogzoo.models.mlp import Perceptron
 from hogzoo.nn import normalise_rows, weighted_sum
@@ -37,10 +38,12 @@ _BALANCING_ROUNDS = 3000
 
 @dataclass(frozen=True)
 class RootDegrees:
-    """The square root of each node's degree, as a column."""
+    """The square root of each node's number of neighbours, as a column."""
 
     def __call__(self, source: Source) -> Tensor:
-        return torch.from_numpy(adjacency(source.graph).sum(1)).sqrt()[:, None]
+        return torch.from_numpy(ones_at(adjacency(source.graph, weighted=True)).sum(1)).sqrt()[
+            :, None
+        ]
 
 
 def estimate_compatibility(probabilities: Tensor, labels: Tensor, edges: Relation) -> Tensor:
@@ -71,6 +74,7 @@ class CPGNN(Model):
     """A prior's beliefs, passed between neighbours through a matrix of class compatibilities."""
 
     Prior: ClassVar[type[Model]]
+    needs_classes = True
 
     class Config(Settings):
         rounds: Depth = 1

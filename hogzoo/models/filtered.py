@@ -40,6 +40,10 @@ class FilteredFeatures:
     operator: Callable[[Source], Relation]
     coefficients: tuple[float, ...]
 
+    @property
+    def uses_weights(self) -> bool:
+        return getattr(self.operator, "uses_weights", False)
+
     def __call__(self, source: Source) -> Tensor:
         nodes, width = source.features.shape
         advice = "Set layers_before=1, which filters fewer columns."

@@ -29,6 +29,7 @@ from hogzoo.core import (
 )
 from hogzoo.graph import adjacency, relation_from
 from hogzoo.graph.bridge import cached_on
+from hogzoo.graph.matrices import ones_at, relative
 from hogzoo.kernels.memory import require_memory
 from hogzoo.nn import Linear, dropout, relu_dropout, weighted_sum
 
@@ -62,6 +63,7 @@ class GeometricNeighbours:
     name: str
     landmarks: int
     seed: int
+    uses_weights = True
 
     def estimate(self, source: Source) -> int:
         return source.graph.num_nodes() if self.name == "self" else source.graph.num_edges() // 2
@@ -73,18 +75,23 @@ class GeometricNeighbours:
     def _build_all(self, source: Source) -> dict[str, Relation]:
         from hogzoo.graph.isomap import isomap
 
-        matrix, rng = adjacency(source.graph), np.random.default_rng(self.seed)
-        places, component = isomap(matrix, self.landmarks, rng)
+        matrix = relative(adjacency(source.graph, weighted=True))
+        rng = np.random.default_rng(self.seed)
+        places, component = isomap(ones_at(matrix), self.landmarks, rng)
         places += rng.normal(0, _JITTER, places.shape)
-        pairs = []
-        for nodes, others in (matrix.nonzero(), _closest_pairs(places, component, matrix.nnz)):
+        latent, pairs = _closest_pairs(places, component, matrix.nnz), []
+        for nodes, others, weights in (
+            (*matrix.nonzero(), matrix.data),
+            (*latent, np.ones(len(latent[0]))),
+        ):
             quadrant = (places[others] > places[nodes]) @ np.array([1, 2])
-            pairs += [(nodes[quadrant == side], others[quadrant == side]) for side in range(4)]
-        pairs.append((np.arange(len(places)),) * 2)
-        scale = np.bincount(np.concatenate([nodes for nodes, _ in pairs])) ** -0.5
+            sides = (quadrant == side for side in range(4))
+            pairs += [(nodes[side], others[side], weights[side]) for side in sides]
+        pairs.append((np.arange(len(places)), np.arange(len(places)), np.ones(len(places))))
+        scale = sum(np.bincount(v, w, len(places)) for v, _, w in pairs) ** -0.5
         return {
-            name: relation_from(sp.csr_array((scale[v] * scale[u], (v, u)), shape=matrix.shape))
-            for name, (v, u) in zip(RELATIONS, pairs, strict=True)
+            name: relation_from(sp.csr_array((w * scale[v] * scale[u], (v, u)), matrix.shape))
+            for name, (v, u, w) in zip(RELATIONS, pairs, strict=True)
         }
 
 

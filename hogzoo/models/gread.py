@@ -57,7 +57,9 @@ class SoftAdjacency(nn.Module):
 
     def forward(self, edges: Edges, x: Tensor) -> Tensor:
         keys, queries = (layer(x).split(self.width, 1) for layer in (self.key, self.query))
-        scores = [edge_dot(edges.graph, *head) for head in zip(keys, queries, strict=True)]
+        scores = [
+            edge_dot(edges.graph, *head).flatten() for head in zip(keys, queries, strict=True)
+        ]
         return edge_softmax(edges.graph, torch.stack(scores, 1) * self.width**-0.5).mean(1)
 
 
@@ -123,7 +125,9 @@ class GREAD(Model):
 
     @classmethod
     def needs(cls, config: Config) -> Needs:
-        edges = Neighbours("sym" if config.adjacency == "sym" else "row", config.self_loops)
+        edges = Neighbours(
+            "none" if config.adjacency == "attention" else config.adjacency, config.self_loops
+        )
         states = 12 + 4 * config.order * len(config.spans)
         return Needs(
             1,

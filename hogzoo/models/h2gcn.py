@@ -90,7 +90,9 @@ class H2GCN(Model):
 
     @classmethod
     def needs(cls, config: Config) -> Needs:
-        pairs = KHop(2, config.max_pairs, config.pairs_per_node, config.pair_seed)
+        pairs = KHop(
+            2, config.max_pairs, config.pairs_per_node, config.pair_seed, uses_weights=True
+        )
         return Needs(
             config.rounds,
             {"first": Neighbours("sym"), "second": SecondNeighbours(pairs)},

@@ -84,7 +84,7 @@ class HOGGCN(Model):
     @classmethod
     def needs(cls, config: Config) -> Needs:
         sampling = config.max_pairs, config.pairs_per_node, config.pair_seed
-        pairs = KHop(config.k, *sampling, edge_share=config.sampled_edge_share)
+        pairs = KHop(config.k, *sampling, edge_share=config.sampled_edge_share, uses_weights=True)
         widths = 2 * config.mlp_hidden * config.mlp_layers + 3 * config.hidden * config.layers
         steps = max(config.layers, config.lp_steps)
         return Needs(steps, {"pairs": pairs}, labels=True, node_floats=widths, edge_floats=10)
@@ -118,7 +118,7 @@ class HOGGCN(Model):
 
     def _homophily(self, step: Step, beliefs: Tensor) -> Tensor:
         own = step.dst(beliefs) if self.config.alpha == 1 else self.config.alpha * step.dst(beliefs)
-        attribute = edge_dot(step["pairs"].graph, beliefs, own)
+        attribute = edge_dot(step["pairs"].graph, beliefs, own).flatten()
         return attribute.add_(self._topology(step), alpha=self.config.beta)
 
     def step(self, index: int, step: Step, state: State) -> State:
@@ -159,7 +159,7 @@ class HOGGCN(Model):
     def edge_data(self, step: Step, state: State) -> dict[str, Tensor]:
         return {
             "A": step["pairs"].weight,
-            "S": edge_dot(step["pairs"].graph, state["B"], step.dst(state["B"])),
+            "S": edge_dot(step["pairs"].graph, state["B"], step.dst(state["B"])).flatten(),
             "T": self._topology(step),
             "H": self._homophily(step, state["B"]),
         }

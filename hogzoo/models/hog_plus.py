@@ -21,9 +21,10 @@ from hogzoo.core import (
     Weight,
     register,
 )
+from hogzoo.core.needs import FOLD, HIDDEN_FOLD
 from hogzoo.core.settings import is_wide
 from hogzoo.graph.channels import Channels
-from hogzoo.graph.folds import Folds, SpreadLabels
+from hogzoo.graph.folds import Folds, SpreadLabels, centred, neutral
 from hogzoo.graph.roles import ROLE_WIDTH, Roles
 from hogzoo.kernels import linear
 from hogzoo.kernels.residual import add_normalised
@@ -34,8 +35,6 @@ from hogzoo.nn.norms import NORMS, Norm
 
 # Brings differences of probabilities to about the size of logits.
 EVIDENCE_SCALE = 3.0
-# Training scores no node whose own label is shown, so such a node is simply given that label.
-KNOWN_LABEL_LOGIT = 30.0
 
 
 class Layer(HOGConv):
@@ -73,6 +72,8 @@ class HOGPlus(Model):
     (Wolpert, Neural Networks 1992) within one training loop, with labels as masked input (as in
     "Masked Label Prediction", arXiv 2009.03509).
     """
+
+    needs_classes = False
 
     class Config(Settings):
         folds: Annotated[int, Field(ge=2, le=64)] = 5
@@ -131,14 +132,16 @@ class HOGPlus(Model):
             relations={"edges": Channels(config.directed)},
             node_inputs={"roles": Roles(config.directed)},
             labels=True,
-            label_inputs={"fold": Folds(config.folds), "votes": config.votes},
+            label_inputs={FOLD: Folds(config.folds), "votes": config.votes},
             node_floats=experts + 8 * (config.hidden or 64) * (1 + config.layers),
             edge_floats=6,
             class_floats=(6 + 2 * config.hops) * config.folds + config.votes.sets,
+            class_state=3 + config.votes.sets,
         )
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)
+        self.task = sizes.task
         features, self.classes, hidden = sizes.features, sizes.classes, config.hidden or 64
         widths, rate = (features, config.expert_hidden, self.classes), config.dropout or 0.0
         self.experts = Ensemble(config.folds, 2, widths, rate, config.feature_gates)
@@ -169,34 +172,32 @@ class HOGPlus(Model):
         ]
 
     def encode(self, inputs: State) -> State:
-        config, x, labels = self.config, inputs["x"], inputs["labels"]
+        config, x, folds = self.config, inputs["x"], inputs[FOLD]
         noisy = dropout(x, config.input_dropout, self.training)
-        shown = (labels >= 0).to(self.own_gain.dtype) * config.label_weight
+        shown = (folds >= 0).to(self.own_gain.dtype) * config.label_weight
+        state, fold = {}, int(inputs[HIDDEN_FOLD][0]) if HIDDEN_FOLD in inputs else None
         if self.training:
             fold = int(torch.randint(config.folds, ()))
-            state = {"fold": inputs["fold"], "held out": inputs["fold"] == fold}
+            state = {"fold": folds, "held out": folds == fold}
             state["own members"], state["near members"] = self.experts(noisy).unbind(2)
-            with torch.no_grad():
-                own, near = self.experts.mean(x, slice(fold, fold + 1)).unbind(1)
-            shown = dropout(shown * ~state["held out"], config.label_dropout, True)
-            shown = shown * (config.folds / (config.folds - 1))
+        if fold is None:
+            own, near = self.experts.mean(x).unbind(1)
         else:
-            state, (own, near) = {"labels": labels}, self.experts.mean(x).unbind(1)
-        beliefs = own.softmax(1) - 1 / self.classes
+            with torch.set_grad_enabled(torch.is_grad_enabled() and not self.training):
+                own, near = self.experts.mean(x, slice(fold, fold + 1)).unbind(1)
+            shown = dropout(shown * (folds != fold), config.label_dropout, self.training)
+            shown = shown * (config.folds / (config.folds - 1))
+        beliefs = self.task.rows_for(own) - neutral(self.task, own)
         near = torch.cat([near, EVIDENCE_SCALE * beliefs], 1)
         state.update(logits=self.own_gain * own, near=near, votes=inputs["votes"])
         if config.layers:
-            hints = (self._one_hot(labels) - 1 / self.classes) * shown[:, None]
+            hints = centred(self.task, inputs["labels"]) * shown[:, None]
             roles = [inputs["roles"]] if config.roles else []
             hidden = self.embed(torch.cat([beliefs, hints, *roles], 1))
             if self.raw is not None:
                 hidden = linear(noisy, self.raw.weight, hidden)
             state["x"] = relu_dropout(hidden, config.graph_dropout, self.training).to_dense()
         return state
-
-    def _one_hot(self, labels: Tensor) -> Tensor:
-        is_class = labels[:, None] == torch.arange(self.classes, device=labels.device)
-        return is_class.to(self.own_gain.dtype)
 
     def _add_scores(self, logits: Tensor, scores: Tensor, gains: Tensor) -> Tensor:
         """Add sets of class scores, which lie side by side, each times its gain."""
@@ -226,7 +227,7 @@ class HOGPlus(Model):
         if config.layers:
             logits = linear(state["x"], self.correction, logits)
         if not self.training:
-            return Output(logits.add(self._one_hot(state["labels"]), alpha=KNOWN_LABEL_LOGIT))
+            return Output(logits)
         learns = state["fold"][:, None] != torch.arange(config.folds, device=logits.device)
         heads = {
             name: Head(state[name].transpose(1, 2), mask=learns if config.cross_fit else None)

@@ -1,7 +1,6 @@
 from typing import ClassVar
 
 import torch
-from torch.nn import functional
 
 from hogzoo.core import (
     Count,
@@ -18,11 +17,14 @@ from hogzoo.core import (
     Step,
     register,
 )
+from hogzoo.core.needs import FOLD, HIDDEN_FOLD
 from hogzoo.graph import Neighbours
+from hogzoo.graph.folds import Folds, neutral, present
 from hogzoo.nn import weighted_sum
 
-# The share of probability spread over all classes, so that none is called impossible.
+# The share of a prediction that favours no answer, so that none is called impossible.
 _DOUBT = 0.05
+_FOLDS = Folds(5)
 
 
 @register("label-prop")
@@ -32,10 +34,13 @@ class LabelPropagation(Model):
     Zhou, Bousquet, Lal, Weston and Schölkopf, "Learning with Local and Global Consistency", NeurIPS
     2003.
 
-    Y becomes alpha sym(A) Y + (1 - alpha) Y0, ``hops`` times, and is capped at 1 as in DGL's
-    ``LabelPropagation``; the paper runs to convergence. A node's probabilities are its shares of Y,
-    slightly smoothed, and are equal if no label reaches it.
+    Y becomes alpha sym(A) Y + (1 - alpha) Y0, ``hops`` times; the paper runs to convergence. A
+    prediction is the mean of the targets that arrive, slightly smoothed. Scores of classes are
+    capped at 1, as in DGL's ``LabelPropagation``. A node that nothing reaches gets equal classes,
+    no labels, or the training mean. A training node is predicted with its fifth of them hidden.
     """
+
+    needs_classes = False
 
     class Config(Settings):
         epochs: Count = 1
@@ -46,23 +51,35 @@ class LabelPropagation(Model):
 
     @classmethod
     def needs(cls, config: Config) -> Needs:
-        return Needs(config.hops, {"edges": Neighbours("sym")}, labels=True, node_floats=0)
+        return Needs(
+            config.hops,
+            {"edges": Neighbours("sym")},
+            labels=True,
+            node_floats=0,
+            label_inputs={FOLD: _FOLDS},
+            class_state=2,
+        )
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)
-        self.classes = sizes.classes
+        self.task = sizes.task
 
     def encode(self, inputs: State) -> State:
         labels = inputs["labels"]
-        known = (labels[:, None] == torch.arange(self.classes, device=labels.device)).float()
+        known = torch.cat([self.task.rows(labels), present(self.task, labels)], 1)
+        if HIDDEN_FOLD in inputs:
+            known = known * (inputs[FOLD] != inputs[HIDDEN_FOLD])[:, None]
         return {"Y": known, "restart": (1 - self.config.alpha) * known}
 
     def step(self, index: int, step: Step, state: State) -> State:
         edges, restart = step["edges"], step.dst(state["restart"])
         weight = step.shared("alpha sym(A)", lambda: self.config.alpha * edges.weight)
         spread = weighted_sum(edges.graph, state["Y"], weight, start=restart)
-        return {"Y": spread.clamp_(max=1), "restart": restart}
+        if self.task.has_classes:
+            spread[:, -1] = spread.clamp_(max=1)[:, :-1].sum(1)
+        return {"Y": spread, "restart": restart}
 
     def decode(self, state: State) -> Output:
-        shares = functional.normalize(state["Y"], 1, eps=torch.finfo(state["Y"].dtype).tiny)
-        return Output(((1 - _DOUBT) * shares + _DOUBT / self.classes).log())
+        sums, mass = state["Y"].tensor_split([self.task.width], 1)
+        means = sums / mass.clamp(min=torch.finfo(mass.dtype).tiny)
+        return Output(self.task.outputs_for(means.lerp(neutral(self.task, means), _DOUBT)))

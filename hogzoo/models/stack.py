@@ -95,7 +95,10 @@ class Stack(Model):
         return {"x": x}
 
     def step(self, index: int, step: Step, state: State) -> State:
-        out = self.convolve(self.convs[index], step, state["x"])
+        return self.finish(index, step, state, self.convolve(self.convs[index], step, state["x"]))
+
+    def finish(self, index: int, step: Step, state: State, out: Tensor) -> State:
+        """The rest of a layer, given its convolution's output."""
         if self.config.residual:
             out = out + self.residuals[index](step.dst(state["x"]))
         if index == self.hidden_layers:

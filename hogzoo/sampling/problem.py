@@ -1,7 +1,7 @@
 """A graph as one model reads it, and batches cut from it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from hogzoo.core import Batch, Edges, Needs, Relation, State, Step
+from hogzoo.core.needs import FOLD, HIDDEN_FOLD
 from hogzoo.graph.bridge import cached_on, to_dgl
 from hogzoo.kernels import take_rows
 from hogzoo.sampling.blocks import InEdges, Sample, induce, sample_blocks
@@ -25,8 +26,27 @@ class Problem:
     relations: Mapping[str, Relation]
 
     def whole(self) -> Batch:
-        edges = {name: Edges(r.graph, r.weight) for name, r in self.relations.items()}
+        edges = {
+            name: Edges(r.graph, r.weight, None, r.types) for name, r in self.relations.items()
+        }
         return Batch(self.inputs, [Step(edges, self.num_nodes)] * self.needs.steps)
+
+    def out_of_fold(self, nodes: Tensor) -> list[tuple[Tensor, "Problem"]]:
+        """Places in ``nodes``, each with the problem in which those nodes' own labels are hidden.
+
+        Empty if this problem serves them all, as it does without a training node.
+        """
+        if FOLD not in self.needs.label_inputs or HIDDEN_FOLD in self.inputs:
+            return []
+        folds = self.inputs[FOLD].index_select(0, nodes)
+        if not (folds >= 0).any():
+            return []
+
+        def hiding(fold: int) -> Problem:
+            hidden = torch.tensor(fold).expand(self.num_nodes)
+            return self if fold < 0 else replace(self, inputs=self.inputs | {HIDDEN_FOLD: hidden})
+
+        return [((folds == fold).nonzero()[:, 0], hiding(fold)) for fold in folds.unique().tolist()]
 
     def rows(self, nodes: Tensor) -> State:
         return {name: take_rows(values, nodes) for name, values in self.inputs.items()}
@@ -79,5 +99,6 @@ class Problem:
         for (name, relation), sample in zip(self.relations.items(), samples, strict=True):
             drawn = relation.weight.numpy().take(sample.ids, -1)
             weight = torch.from_numpy(drawn * sample.scale.numpy())
-            edges[name] = Edges(to_dgl(sample.csr, block=block), weight, sample.ids)
+            types = None if relation.types is None else relation.types.index_select(0, sample.ids)
+            edges[name] = Edges(to_dgl(sample.csr, block=block), weight, sample.ids, types)
         return Step(edges, num_dst)

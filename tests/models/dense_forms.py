@@ -16,10 +16,10 @@ def layer_norm(x, layer=None):
     return out if layer is None else out * layer.weight + layer.bias
 
 
-def assert_matches_formula(name, formula, **settings):
+def assert_matches_formula(name, formula, data=None, **settings):
     """``formula(model, graph, features)`` gives the model's logits and their gradients."""
-    graph = labelled(GRAPHS["random"]())
-    trainer = trainer_for(name, graph, **settings)
+    graph = labelled(GRAPHS["random"]()) if data is None else data.to_dgl()
+    trainer = trainer_for(name, data or graph, **settings)
     model, rng = trainer.model.eval(), torch.Generator().manual_seed(0)
     parameters = list(model.parameters())
     with torch.no_grad():

@@ -1,7 +1,10 @@
 """What holds for every registered model. Exemptions come from its ``Needs``, never its name."""
 
 import inspect
+from dataclasses import replace
+from functools import cache
 
+import dgl
 import numpy as np
 import pytest
 import torch
@@ -13,16 +16,44 @@ from hogzoo.models.presets import presets_for
 from hogzoo.sampling import ALL
 from hogzoo.training import Predictor, inference
 from hogzoo.training.plan import BatchPlan
-from tests.graphs import GRAPHS, assert_close, labelled, trainer_for
+from tests.graphs import (
+    GRAPHS,
+    assert_close,
+    for_task,
+    labelled,
+    random_weights,
+    trainer_for,
+    with_edge_data,
+)
 
 CPU = torch.device("cpu")
 MODES = {"full-batch": {"batch_size": 0}, "mini-batch": {"batch_size": 5, "fanout": 2}}
+# On `planted()` guessing scores a third, a half and zero, and the features alone score less too.
+FLOORS = {"classification": 0.8, "multilabel": 0.9, "regression": 0.6}
 
 pytestmark = pytest.mark.parametrize("name", sorted(MODELS))
 
 
 def train(name, graph, **options):
     return hogzoo.train(name, graph, device="cpu", epochs=2, patience=0, **options)
+
+
+def tasks_of(name):
+    model = MODELS[name]
+    needs_classes = model.needs_classes
+    if needs_classes is None:
+        needs_classes = model.needs(model.Config()).labels
+    return ["classification"] if needs_classes else list(FLOORS)
+
+
+@cache
+def planted(signal):
+    return hogzoo.generate(300, 3, homophily=0.9, num_features=8, signal=signal, num_splits=1)
+
+
+def untrained_outputs(name, data):
+    model, problem = shaken(trainer_for(name, data))
+    return model(problem.whole()).logits
 
 
 def shaken(trainer):
@@ -90,12 +121,52 @@ def test_dgl_back_end_gives_the_same_outputs_and_gradients(name):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_test_labels_change_no_prediction(name, mode):
-    graph, scrambled = (labelled(GRAPHS["random"]()) for _ in range(2))
-    test = graph.ndata["test_mask"]
-    scrambled.ndata["label"][test] = (graph.ndata["label"][test] + 1) % 3
-    first, second = (train(name, data, **MODES[mode]) for data in (graph, scrambled))
-    assert torch.equal(first.predict(), second.predict())
+def test_test_targets_change_no_prediction_in_any_task(name, mode):
+    for task in tasks_of(name):
+        data = for_task(hogzoo.load(labelled(GRAPHS["random"]())), task)
+        test, labels = data.split(0).test, data.labels.clone()
+        labels[test] = labels[test.roll(1)] * (3 if task == "regression" else 1)
+        scrambled = replace(data, labels=labels)
+        first, second = (train(name, d, **MODES[mode]).predict() for d in (data, scrambled))
+        assert first.shape == (24, data.num_classes)
+        assert torch.equal(first, second), task
+
+
+def test_it_learns_each_task_on_a_planted_graph(name):
+    """A model that reads edges gets features too weak to reach the floor without them."""
+    needs = MODELS[name].needs(MODELS[name].Config())
+    data = planted(1.2 if needs.relations or needs.node_inputs else 4)
+    for task in tasks_of(name):
+        run = hogzoo.train(name, for_task(data, task), device="cpu", epochs=40)
+        assert run.test_score > FLOORS[task], task
+
+
+def test_weights_matter_as_declared_and_their_unit_does_not(name):
+    graph = labelled(GRAPHS["random"]())
+    weight = random_weights(graph)
+    plain, ones, weighted, *scaled = (
+        untrained_outputs(name, with_edge_data(graph, values))
+        for values in (None, torch.ones(50), weight, weight * 1e34, weight * 1e-36)
+    )
+    assert torch.equal(plain, ones)
+    assert torch.equal(plain, weighted) != MODELS[name].needs(MODELS[name].Config()).uses_weights
+    for outputs in scaled:
+        assert_close(outputs, weighted, 1e-3)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_zero_and_wild_weights_give_finite_predictions(name, mode):
+    graph = labelled(GRAPHS["random"]())
+    for weight in (torch.zeros(50), torch.tensor([0, 1e-44, 1, 3e38, 3e38]).repeat(10)):
+        assert train(name, with_edge_data(graph, weight), **MODES[mode]).predict().isfinite().all()
+
+
+def test_types_matter_as_declared_and_parallel_edges_count_once(name):
+    graph = labelled(GRAPHS["random"]())
+    doubled = labelled(dgl.add_edges(GRAPHS["random"](), *(ends[:20] for ends in graph.edges())))
+    typed = with_edge_data(doubled, types=torch.arange(70) // 50)
+    same = torch.equal(*(untrained_outputs(name, d) for d in (with_edge_data(graph), typed)))
+    assert same != MODELS[name].needs(MODELS[name].Config()).uses_types
 
 
 def test_validation_labels_are_never_an_input(name):

@@ -9,14 +9,23 @@ import torch
 from torch.nn.functional import cross_entropy, one_hot
 
 import hogzoo
-from hogzoo.core import Source
+from hogzoo.core import Classification, Source
 from hogzoo.graph.folds import Folds
 from hogzoo.graph.roles import Roles
 from hogzoo.runs.transfer import transfer
 from hogzoo.sampling import Scored
-from hogzoo.training import seeded
+from hogzoo.training import Predictor, Preparer, seeded
 from hogzoo.training.objective import Objective
-from tests.graphs import GRAPHS, assert_close, dense_adjacency, labelled, rw, sym, trainer_for
+from tests.graphs import (
+    GRAPHS,
+    assert_close,
+    dense_adjacency,
+    for_task,
+    labelled,
+    rw,
+    sym,
+    trainer_for,
+)
 from tests.models.dense_forms import affine, assert_matches_formula, layer_norm
 
 CLASSES = 3
@@ -24,7 +33,7 @@ CALM = {"dropout": 0, "input_dropout": 0, "graph_dropout": 0, "label_dropout": 0
 
 
 def folds_of(graph, count):
-    return Folds(count)(None, graph.ndata["train_mask"].long() - 1, CLASSES)
+    return Folds(count)(None, graph.ndata["train_mask"].long() - 1, Classification(CLASSES))
 
 
 def expert_logits(experts, x):
@@ -76,7 +85,7 @@ def equations(model, graph, x, held_out=None):
             z = z + (layer_norm(out, layer.norm) if config.norm == "layer" else out).relu()
         logits = logits + z @ model.correction.double()
     if held_out is None:
-        return logits + 30 * y
+        return logits
     labels, scored = graph.ndata["label"], train & (fold == held_out)
     loss = cross_entropy(logits[scored], labels[scored])
     learns = train & (fold != torch.arange(config.folds)[:, None])
@@ -120,7 +129,7 @@ def test_the_loss_and_its_gradients_match_the_equations(name):
     model, targets, fold = trainer.model, trainer.targets, training_pass(trainer, 0)[1]
     with seeded(torch.device("cpu"), 0):
         scored = Scored(trainer.problem.whole(), targets.train, targets.train)
-        actual = Objective(model)(scored, targets.train_labels)
+        actual = Objective(model, targets.task)(scored, targets.train_labels)
     expected = equations(model, graph, graph.ndata["feat"].double(), fold)
     assert_close(actual, expected, 1e-3)
     gradients = (torch.autograd.grad(loss, [*model.parameters()]) for loss in (actual, expected))
@@ -167,11 +176,33 @@ def test_noise_that_can_be_learned_by_heart_gets_no_trust():
     assert trust(cross_fit=False) > 0.5
 
 
-def test_a_training_node_is_given_its_own_label():
-    data = hogzoo.generate(200, 3, signal=0, homophily=0.33, num_splits=1)
-    train = data.split(0).train
-    predicted = hogzoo.train("hog-plus", data, epochs=20).predict().argmax(1)
-    assert torch.equal(predicted[train], data.labels[train])
+def test_training_nodes_are_predicted_no_better_than_others_on_noise():
+    data = hogzoo.generate(400, 3, homophily=0.33, num_features=300, signal=0, num_splits=1)
+    run = hogzoo.train("hog-plus", data, epochs=40)
+    assert data.score(run.predict(), data.split(0).train) < 0.5
+
+
+@pytest.mark.parametrize("batch_size", [0, 5])
+def test_a_training_node_is_predicted_as_training_scores_it(batch_size):
+    trainer = shaken_trainer(labelled(GRAPHS["random"]()), batch_size=batch_size)
+    nodes = torch.randperm(24)
+    predicted = trainer.logits(nodes)[nodes.argsort()]
+    for seed in range(4):
+        output, _ = training_pass(trainer, seed)
+        assert_close(predicted[output.mask], output.logits[output.mask], 1e-3)
+
+
+@pytest.mark.parametrize("task", ["classification", "multilabel", "regression"])
+@pytest.mark.parametrize("name", ["hog-plus", "label-prop"])
+def test_no_input_takes_a_nodes_target_to_its_own_prediction(name, task):
+    data = for_task(hogzoo.load(labelled(GRAPHS["random"]())), task)
+    trainer = shaken_trainer(data) if name == "hog-plus" else trainer_for(name, data)
+    model, nodes, labels = trainer.model, torch.arange(24), trainer.problem.inputs["labels"].clone()
+    labels[1] = labels[2]
+    changed = Preparer(data).problem_with(type(model), model.config, labels)
+    before, after = trainer.logits(nodes), Predictor(model, changed, trainer.plan).logits(nodes)
+    assert torch.equal(before[1], after[1])
+    assert not torch.equal(before, after)
 
 
 def test_a_sample_keeps_a_hubs_few_out_edges():
@@ -185,7 +216,7 @@ def test_a_sample_keeps_a_hubs_few_out_edges():
 @pytest.mark.parametrize("share", [0.01, 0.2, 0.6])
 def test_any_split_fills_the_folds_evenly(share):
     is_training = torch.from_numpy(np.random.default_rng(0).random(1000) < share)
-    folds = Folds(5)(None, is_training.long() - 1, CLASSES)
+    folds = Folds(5)(None, is_training.long() - 1, Classification(CLASSES))
     sizes = folds[is_training].bincount(minlength=5)
     assert sizes.max() - sizes.min() <= 1
     assert (folds[~is_training] == -1).all()
