@@ -113,6 +113,7 @@ class ACMGCN(Model):
             {"links": AdjacencyRows(Neighbours())} if config.structure else {},
             transductive=config.structure,
             node_floats=16 * config.hidden * (config.layers - 1),
+            class_floats=6,
         )
 
     def __init__(self, config: Config, sizes: Sizes) -> None:

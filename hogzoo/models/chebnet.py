@@ -52,7 +52,7 @@ class ChebNet(Model):
     def needs(cls, config: Config) -> Needs:
         steps = config.layers * config.hops
         floats = 3 * config.hidden * (steps + config.layers)
-        return Needs(steps, {"edges": Neighbours("sym")}, node_floats=floats)
+        return Needs(steps, {"edges": Neighbours("sym")}, node_floats=floats, class_floats=2)
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)

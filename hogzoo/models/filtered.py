@@ -117,8 +117,9 @@ class Filtered(Model):
         floats = 3 * config.hidden * (config.layers_before + config.layers_after)
         if not (config.layers_before or cls.learns_coefficients):
             filtered = FilteredFeatures(cls.operator(config), coefficients)
-            return Needs(0, node_inputs={"x": filtered}, node_floats=floats)
-        return Needs(len(coefficients) - 1, {"edges": cls.operator(config)}, node_floats=floats)
+            return Needs(0, node_inputs={"x": filtered}, node_floats=floats, feature_floats=2)
+        edges = {"edges": cls.operator(config)}
+        return Needs(len(coefficients) - 1, edges, node_floats=floats, class_floats=4)
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)

@@ -87,7 +87,14 @@ class HOGGCN(Model):
         pairs = KHop(config.k, *sampling, edge_share=config.sampled_edge_share, uses_weights=True)
         widths = 2 * config.mlp_hidden * config.mlp_layers + 3 * config.hidden * config.layers
         steps = max(config.layers, config.lp_steps)
-        return Needs(steps, {"pairs": pairs}, labels=True, node_floats=widths, edge_floats=10)
+        return Needs(
+            steps,
+            {"pairs": pairs},
+            labels=True,
+            node_floats=widths,
+            edge_floats=10,
+            class_floats=10,
+        )
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)

@@ -24,7 +24,7 @@ from hogzoo.core import (
 from hogzoo.core.needs import FOLD, HIDDEN_FOLD
 from hogzoo.core.settings import is_wide
 from hogzoo.graph.channels import Channels
-from hogzoo.graph.folds import Folds, SpreadLabels, centred, neutral
+from hogzoo.graph.folds import Folds, SpreadLabels, centred, neutral, rows_for
 from hogzoo.graph.roles import ROLE_WIDTH, Roles
 from hogzoo.kernels import linear
 from hogzoo.kernels.residual import add_normalised
@@ -135,7 +135,7 @@ class HOGPlus(Model):
             label_inputs={FOLD: Folds(config.folds), "votes": config.votes},
             node_floats=experts + 8 * (config.hidden or 64) * (1 + config.layers),
             edge_floats=6,
-            class_floats=(6 + 2 * config.hops) * config.folds + config.votes.sets,
+            class_floats=(6 + 2 * config.hops) * config.folds + config.votes.sets + 12,
             class_state=3 + config.votes.sets,
         )
 
@@ -187,7 +187,7 @@ class HOGPlus(Model):
                 own, near = self.experts.mean(x, slice(fold, fold + 1)).unbind(1)
             shown = dropout(shown * (folds != fold), config.label_dropout, self.training)
             shown = shown * (config.folds / (config.folds - 1))
-        beliefs = self.task.rows_for(own) - neutral(self.task, own)
+        beliefs = rows_for(self.task, own) - neutral(self.task, own)
         near = torch.cat([near, EVIDENCE_SCALE * beliefs], 1)
         state.update(logits=self.own_gain * own, near=near, votes=inputs["votes"])
         if config.layers:

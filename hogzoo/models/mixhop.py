@@ -58,7 +58,9 @@ class MixHop(Model):
     def needs(cls, config: Config) -> Needs:
         floats = config.hidden * (config.hops + 1) * (config.hops + 3) * config.layers
         edges = Neighbours("sym", self_loops=True)
-        return Needs(config.layers * config.hops, {"edges": edges}, node_floats=floats)
+        return Needs(
+            config.layers * config.hops, {"edges": edges}, node_floats=floats, class_floats=14
+        )
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)
