@@ -7,7 +7,8 @@ import click
 
 from hogzoo.cli.command import Command
 from hogzoo.cli.data_options import data_option, table_options
-from hogzoo.cli.output import json_option, json_text, percent, table_text
+from hogzoo.cli.output import json_option, json_text, table_text
+from hogzoo.cli.search_options import space_option
 from hogzoo.cli.training_options import (
     SPLITS,
     load_data,
@@ -25,6 +26,7 @@ from hogzoo.cli.training_options import (
 @click.option("--trials", default=30, type=click.IntRange(1), help="In all, with earlier ones.")
 @click.option("--splits", default="0", **SPLITS, help="Trials are scored by their mean.")
 @seed_option
+@space_option("KEY=VALUES")
 @prune_option
 @training_options
 @click.option("--out", required=True, metavar="DIR", help="A folder for the study. It resumes.")
@@ -40,6 +42,7 @@ def tune(
     **options: Any,
 ) -> str:
     """Search a model's settings, on validation scores only."""
+    from hogzoo.core.metrics import score_text
     from hogzoo.models import find_model
     from hogzoo.tuning.tune import tune
 
@@ -48,9 +51,14 @@ def tune(
     tuning = tune(found, load_data(data, tables, reading), progress=True, **options, **settings)
     if as_json:
         return json_text(tuning.as_dict())
+    best, first = (
+        score_text(tuning.metric, trial.val) + " (approximate)" * trial.approximate
+        for trial in (tuning.best, tuning.trials[0])
+    )
     return (
         f"{table_text(tuning.settings.items()) or 'The defaults were best.'}\n\n"
-        f"{tuning.model} on {tuning.data}: validation {tuning.metric} {percent(tuning.best.val)} "
-        f"in trial {tuning.best.number}, and {percent(tuning.trials[0].val)} with the defaults."
+        f"Searched {tuning.space}\n"
+        f"{tuning.model} on {tuning.data}: validation {tuning.metric} {best} "
+        f"in trial {tuning.best.number}, and {first} with the defaults."
         f"\nUse it with --settings {Path(options['out'], 'settings.json')}"
     )

@@ -2,22 +2,26 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hogzoo.comparing.entries import ComparedData, make_entries, read_columns, read_models
-from hogzoo.comparing.scheduler import Scheduler
-from hogzoo.comparing.workers import default_workers
+from hogzoo.comparing.entries import Entry, make_entries, read_datasets, read_models
+from hogzoo.comparing.records import read_comparison, write_comparison
+from hogzoo.comparing.schedule import cells_of, tuned
+from hogzoo.comparing.workers import Workers, default_workers
 from hogzoo.core import SearchSpace
-from hogzoo.errors import RunError, SettingError
-from hogzoo.reports.comparison import Cell, Comparison
+from hogzoo.errors import SettingError
+from hogzoo.reports.comparison import Comparison
 from hogzoo.runs.checks import require_known, whole_number
 from hogzoo.runs.progress import Progress
 from hogzoo.saving.files import Location
 from hogzoo.saving.records import COMPARISON
 from hogzoo.training import choose_device
+from hogzoo.tuning.folder import writing_to
+from hogzoo.tuning.identity import UNKNOWN_CODE
+from hogzoo.tuning.interruption import interruptible
+from hogzoo.tuning.space import space_text
 
 Splits = Sequence[int] | str
 
@@ -65,24 +69,32 @@ def compare(
     if not chosen_seeds or len(set(chosen_seeds)) < len(chosen_seeds):
         raise SettingError(f"Name each seed once, in a list; not {seeds!r}.")
     on_gpu = choose_device(settings.get("device", "auto")).type == "cuda"
-    columns = read_columns(data, splits, tune_splits, trials)
-    entries = make_entries(requests, columns, presets, settings_files, pair_settings or {})
+    datasets = read_datasets(data, splits, tune_splits, trials)
+    if spaces and not any(dataset.trials for dataset in datasets.values()):
+        raise SettingError("A space is searched only with trials. Say how many (--trials).")
+    given = settings_files, pair_settings or {}, spaces or {}
+    entries = make_entries(requests, datasets, presets, *given)
     if jobs is None:
-        jobs = 1 if on_gpu else min(default_workers(column.data) for column in columns.values())
+        jobs = 1 if on_gpu else min(default_workers(each.data) for each in datasets.values())
     jobs, report = whole_number("jobs", jobs, 0), Progress(progress)
-    notes = tuple(_notes(list(columns.values()), presets, bool(settings_files or pair_settings)))
+    notes = tuple(_notes(entries, presets, bool(settings_files or pair_settings)))
     for note in notes:
         report.say(note)
-    with ExitStack() as held:
+    for label in dict.fromkeys(e.request.label for e in entries if e.code.startswith(UNKNOWN_CODE)):
+        report.say(f"hogzoo cannot tell when {label}'s code changes, so it reuses no result of it.")
+    with interruptible(), ExitStack() as held:
         folder = Path(held.enter_context(TemporaryDirectory()) if out is None else out).expanduser()
         record: dict[str, Any] = {"notes": notes, "baseline": baseline, "cells": []}
+        held.enter_context(writing_to(folder))
         held.enter_context(COMPARISON.holding(folder, record, wait=False))
-        cells = Scheduler(folder, chosen_seeds, jobs, report).run(entries, spaces or {}, prune)
+        with Workers(jobs) as workers:
+            entries = tuned(entries, chosen_seeds[0], prune, folder, workers, report)
+            cells = cells_of(entries, chosen_seeds, folder, workers, report)
         comparison = Comparison(cells, notes, baseline)
         if out is not None:
             from hogzoo.reports.comparison_files import write_reports
 
-            COMPARISON.write(COMPARISON.marker(folder), asdict(comparison))
+            write_comparison(comparison, folder, report)
             write_reports(comparison, folder)
             report.say(f"The tables and report.html are in {out}.")
     return comparison
@@ -90,18 +102,11 @@ def compare(
 
 def load_comparison(path: Location) -> Comparison:
     """The last comparison that finished in a folder."""
-    file = COMPARISON.marker(Path(path).expanduser())
-    record = COMPARISON.read(file)
-    if not record["cells"]:
-        raise RunError(f"The comparison in {path} is unfinished. Run the same command again.")
-    try:
-        cells = tuple(Cell(**cell) for cell in record["cells"])
-        return Comparison(cells, tuple(record["notes"]), record["baseline"])
-    except TypeError as error:
-        raise RunError(f"{file} is damaged ({error}).") from error
+    return read_comparison(Path(path).expanduser())
 
 
-def _notes(columns: list[ComparedData], presets: bool, has_own: bool) -> Iterator[str]:
+def _notes(entries: list[Entry], presets: bool, has_own: bool) -> Iterator[str]:
+    datasets = list(dict.fromkeys(entry.dataset for entry in entries))
     if presets:
         yield "Shipped presets are used where they exist, so the models' budgets are not equal."
     else:
@@ -109,22 +114,31 @@ def _notes(columns: list[ComparedData], presets: bool, has_own: bool) -> Iterato
     if has_own:
         yield "Some settings were given for one model and data set; their budget is not counted."
     budgets: dict[str, list[str]] = {}
-    for column in columns:
+    for dataset in datasets:
         budget = "no model was tuned here"
-        if column.trials:
+        if dataset.trials:
             budget = (
-                f"each model had {column.trials} trials, the first being its defaults, scored on "
-                f"the validation nodes of split{'s' * (len(column.tune_splits) > 1)} "
-                f"{', '.join(map(str, column.tune_splits))}"
+                f"each model had {dataset.trials} trials, the first being its defaults, scored on "
+                f"the validation nodes of split{'s' * (len(dataset.tune_splits) > 1)} "
+                f"{', '.join(map(str, dataset.tune_splits))}"
             )
-        budgets.setdefault(budget, []).append(column.label)
+        budgets.setdefault(budget, []).append(dataset.label)
     for budget, labels in budgets.items():
         yield f"On {', '.join(labels)}, {budget}."
-    if any(column.trials and len({*column.splits, *column.tune_splits}) > 1 for column in columns):
+    searched: dict[tuple[str, str], list[str]] = {}
+    for entry in entries:
+        if entry.dataset.trials:
+            space = space_text(entry.space) or "nothing, as all its settings were fixed"
+            searched.setdefault((entry.request.label, space), []).append(entry.dataset.label)
+    for (model, space), labels in searched.items():
+        yield f"On {', '.join(labels)}, {model} searched {space}."
+    if any(
+        dataset.trials and len({*dataset.splits, *dataset.tune_splits}) > 1 for dataset in datasets
+    ):
         yield (
             "One choice of settings serves all splits. Each tuning split had its own test labels "
             "erased, but splits overlap: its training and validation nodes are test nodes in other "
             "splits. This is the field's usual protocol, and it can raise every tuned score."
         )
-    for column in columns:
-        yield from (f"{column.label}: {note}" for note in column.data.notes)
+    for dataset in datasets:
+        yield from (f"{dataset.label}: {note}" for note in dataset.data.notes)

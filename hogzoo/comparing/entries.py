@@ -2,21 +2,24 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from hogzoo.core import SearchSpace
 from hogzoo.data import Dataset, load
 from hogzoo.errors import DataError, SettingError
-from hogzoo.models.presets import find_preset
+from hogzoo.models import find_model
 from hogzoo.runs.checks import choose_splits, require_known, whole_number
 from hogzoo.runs.request import Request
 from hogzoo.saving.files import Location
 from hogzoo.saving.graphs import fingerprint
 from hogzoo.saving.records import read_settings
-from hogzoo.training.compute import COMPUTE_OPTIONS
 from hogzoo.tuning.blinding import blind_fingerprint
+from hogzoo.tuning.identity import code_of
+from hogzoo.tuning.space import free_space
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +44,18 @@ class ComparedData:
 @dataclass(frozen=True, eq=False)
 class Entry:
     request: Request
-    column: ComparedData
+    code: str
+    dataset: ComparedData
     source: str
     """Where its settings came from."""
+    space: SearchSpace
+    """What is searched; empty if it is not tuned."""
+    error: str | None = None
+    """Why its tuning failed."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.request.label} on {self.dataset.label}"
 
 
 def _by_label(kind: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -72,11 +84,10 @@ def read_models(models: Any, common: Mapping[str, Any]) -> dict[str, Request]:
     requests = []
     for label, entry in _pairs(models):
         model, own = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, {})
-        request = Request.of(
-            model, {k: v for k, v in common.items() if k in COMPUTE_OPTIONS}, label
-        )
-        shared = {k: v for k, v in common.items() if k not in COMPUTE_OPTIONS}
-        requests.append((request.label, _with_settings(request, shared, own)))
+        found = find_model(model)
+        with _naming(found.name if label is None else label):
+            request = Request.of(found, common, label).with_settings(own)
+        requests.append((request.label, request))
     return _by_label("model", requests)
 
 
@@ -91,7 +102,7 @@ def label_data(loaded: Sequence[tuple[Any, Dataset]]) -> dict[str, Dataset]:
     return _by_label("data set", ((label(source, data), data) for source, data in loaded))
 
 
-def read_columns(data: Any, splits: Any, tune_splits: Any, trials: Any) -> dict[str, ComparedData]:
+def read_datasets(data: Any, splits: Any, tune_splits: Any, trials: Any) -> dict[str, ComparedData]:
     if isinstance(data, Mapping):
         datasets = _by_label("data set", ((label, load(each)) for label, each in data.items()))
     else:
@@ -104,44 +115,47 @@ def read_columns(data: Any, splits: Any, tune_splits: Any, trials: Any) -> dict[
         return dict.fromkeys(datasets, default) | dict(choice)
 
     splits, tune_splits = for_each(splits, "all"), for_each(tune_splits, [0])
-    columns = {}
+    compared = {}
     for label, count in for_each(trials, 0).items():
         dataset = datasets[label]
         chosen = [choose_splits(dataset, each[label]) for each in (splits, tune_splits)]
         if empty := [split for split in chosen[0] if not len(dataset.split(split).test)]:
             raise DataError(f"Split {empty[0]} of {label} has no test nodes to compare models on.")
         count = whole_number("trials", count, 0)
-        columns[label] = ComparedData(label, dataset, chosen[0], chosen[1], count)
-    return columns
+        compared[label] = ComparedData(label, dataset, chosen[0], chosen[1], count)
+    return compared
 
 
 def make_entries(
     requests: Mapping[str, Request],
-    columns: Mapping[str, ComparedData],
+    datasets: Mapping[str, ComparedData],
     presets: bool,
     files: Sequence[Location] | Location,
     pair_settings: Mapping[tuple[str, str], Mapping[str, Any]],
+    spaces: Mapping[str, SearchSpace],
 ) -> list[Entry]:
     require_known("model", (model for model, _ in pair_settings), requests)
-    require_known("data set", (data for _, data in pair_settings), columns)
-    if presets and any(column.trials for column in columns.values()):
+    require_known("data set", (data for _, data in pair_settings), datasets)
+    if presets and any(dataset.trials for dataset in datasets.values()):
         raise SettingError("Tuning starts from each model's defaults: use presets or trials.")
     filed = _read_files([files] if isinstance(files, str | os.PathLike) else files)
+    codes = {label: code_of(request) for label, request in requests.items()}
     entries, unused = [], dict(filed)
-    for column in columns.values():
+    for dataset in datasets.values():
         for label, request in requests.items():
-            names = request.model.name, column.data.name
-            start, source = {}, "defaults"
-            if names in filed:
-                start, source = filed[names]["settings"], f"a file ({filed[names]['source']})"
-                unused.pop(names, None)
-            elif presets and (preset := find_preset(*names)):
-                start, source = preset.settings, f"a preset ({preset.source})"
-            own = pair_settings.get((label, column.label), {})
-            if given := ", ".join({**request.settings, **own}):
-                source += f", with {given} given"
-            request = _with_settings(replace(request, settings=start), request.settings, own)
-            entries.append(Entry(request, column, source))
+            names, source = (request.model.name, dataset.data.name), "defaults"
+            with _naming(label):
+                request = request.with_settings(pair_settings.get((label, dataset.label), {}))
+                given = ", ".join(request.settings)
+                if names in filed:
+                    request = request.starting_from(filed[names]["settings"])
+                    source = f"a file ({filed[names]['source']})"
+                    unused.pop(names, None)
+                elif presets and (request := request.with_preset(dataset.data)).preset:
+                    source = f"a preset ({request.preset.source})"
+                source += f", with {given} given" * bool(given)
+                space = free_space(request, spaces.get(label)) if dataset.trials else {}
+            entries.append(Entry(request, codes[label], dataset, source, space))
     for (model, data), record in unused.items():
         raise SettingError(f"{record['path']} is for {model} on {data}, which is not compared.")
     return entries
@@ -159,8 +173,9 @@ def _read_files(paths: Iterable[Location]) -> dict[tuple[str, str], dict[str, An
     return filed
 
 
-def _with_settings(request: Request, *layers: Mapping[str, Any]) -> Request:
+@contextmanager
+def _naming(label: str) -> Iterator[None]:
     try:
-        return request.with_settings(*layers)
+        yield
     except SettingError as error:
-        raise SettingError(f"{request.label}: {error}") from None
+        raise SettingError(f"{label}: {error}") from None

@@ -13,10 +13,9 @@ import psutil
 import torch
 
 from hogzoo.runs.progress import Progress
-from hogzoo.runs.request import Request
 from hogzoo.runs.runner import Runner
 from hogzoo.saving.versions import versions
-from hogzoo.training import Preparer
+from hogzoo.tuning.code import source_checksum
 
 _SECONDS_BETWEEN_SAMPLES = 0.02
 
@@ -51,10 +50,9 @@ def _peak_memory(device: torch.device) -> Iterator[Callable[[], int]]:
         ended.set()
 
 
-def measure(request: Request, split: int, seed: int, preparer: Preparer) -> dict[str, Any]:
-    runner = Runner(request, preparer)
+def measure(runner: Runner, split: int, seed: int) -> dict[str, Any]:
     # Shared between cells, so counted in none.
-    preparer.problem(runner.model, runner.config_for(split), runner.data.split(split).train)
+    runner.preparer.problem(runner.model, runner.config_for(split), runner.data.split(split).train)
     started = perf_counter()
     with _peak_memory(runner.plan.device) as peak:
         trainer = runner.trainer(split, seed)
@@ -69,9 +67,10 @@ def measure(request: Request, split: int, seed: int, preparer: Preparer) -> dict
         "seconds": perf_counter() - started,
         "peak_memory": memory,
         "mode": run.plan.mode,
+        "approximate": run.plan.approximate,
         "device": run.plan.device.type,
-        "backend": run.plan.backend,
+        "backend": run.backend,
         "threads": torch.get_num_threads(),
         "settings": run.config.as_dict(),
-        "versions": versions(),
+        "versions": versions() | {"source": source_checksum("hogzoo")},
     }

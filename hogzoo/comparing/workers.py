@@ -1,202 +1,180 @@
-"""Running tasks in processes that may die, each of which keeps one data set prepared."""
+"""Making calls in processes that may die, each of which keeps one data set prepared."""
 
 import os
 import pickle
+import signal
 import sys
 import threading
-from collections.abc import Callable, Hashable
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import loky
 import psutil
 import torch
-from loky.backend import get_context
 from tqdm import tqdm
 
 from hogzoo.data import Dataset
-from hogzoo.kernels.memory import free_memory
+from hogzoo.errors import RunError
+from hogzoo.kernels.memory import WORKERS, free_memory
 from hogzoo.training import Preparer
 from hogzoo.tuning.failure import describe_failure
 
+Key = TypeVar("Key")
+Call = Callable[[Preparer], Any]
+
 _BYTES_PER_WORKER = 1 << 30
+_SECONDS_TO_TIDY_UP = 10
 
 
 @dataclass(frozen=True)
 class Failure:
     message: str
-    died: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Work:
-    data: Dataset
-    group: Hashable
-    """Tasks of a group need the same transforms, so a worker stays with it."""
-    work: Callable[[Preparer], Any]
-    done: Callable[[Any], object]
-    """Called in the first process, with what ``work`` returned or a ``Failure``."""
-
-
-class _NotPortable(Exception):
-    """The task cannot be rebuilt in another process."""
-
-
-def cores() -> int:
+def _cores() -> int:
     return min(loky.cpu_count(), torch.get_num_threads())
 
 
 def default_workers(largest: Dataset) -> int:
     """One for each core, while memory allows: each holds the data and what is made from it."""
     size = 4 * largest.num_nodes * (largest.num_features + 1024) + 200 * largest.graph.num_edges()
-    return max(1, min(cores(), free_memory() // (_BYTES_PER_WORKER + 4 * size)))
+    return max(1, min(_cores(), free_memory() // (_BYTES_PER_WORKER + 4 * size)))
 
 
-class _Bench:
-    """Where a process does its tasks."""
+@dataclass
+class _Prepared:
+    """The data set that a process last worked on."""
 
-    def __init__(self) -> None:
-        self._preparer: Preparer | None = None
+    data: Any = None
+    preparer: Preparer | None = None
 
-    def do(self, work: Callable[[Preparer], Any], data: Dataset) -> Any:
+    def call(self, call: Call) -> Any:
         try:
-            if self._preparer is None or self._preparer.data is not data:
-                self._preparer = Preparer(data)
-            return work(self._preparer)
-        except Exception as error:
+            if self.preparer is None or self.preparer.data is not self.data:
+                self.preparer = Preparer(self.data)
+            return call(self.preparer)
+        except RunError:  # the folder's fault, which all other calls would meet too
+            raise
+        except (Exception, SystemExit) as error:
             return Failure(describe_failure(error))
         finally:
-            # Transforms pile up, and must not take the memory that the next task needs.
+            # Transforms pile up, and must not take the memory that the next call needs.
             if psutil.Process().memory_info().rss > free_memory():
-                self._preparer = None
+                self.preparer = None
 
 
-def _end_with(parent: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        psutil.Process(parent).wait()
-    os._exit(1)
+_IN_WORKER = _Prepared()
 
 
-def _serve(connection: Connection, threads: int, parent: int) -> None:
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+def _start_worker(threads: int, parent: int) -> None:
+    def end_with_parent() -> None:
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(_SECONDS_TO_TIDY_UP)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes it on
     os.dup2(2, 1)  # what a user's model prints must not spoil the JSON on standard output
     sys.path.append(os.getcwd())  # where `module:Factory` may have been found
     torch.set_num_threads(threads)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process leaks
-    bench = _Bench()
-    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
-        while True:
-            message = connection.recv_bytes()
-            try:
-                work, new_data = pickle.loads(message)
-            except Exception:
-                connection.send(_NotPortable())
-                continue
-            if new_data is not None:
-                data = new_data
-            del message
-            connection.send(bench.do(work, data))
+    # loky would take the data for a leak, and replace the process.
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+
+
+def _call_in_worker(message: bytes) -> Any:
+    try:
+        call, new_data = pickle.loads(message)
+    except Exception as error:
+        raise pickle.PickleError from error
+    _IN_WORKER.data = new_data or _IN_WORKER.data
+    return _IN_WORKER.call(call)
 
 
 class _Worker:
-    def __init__(self, threads: int) -> None:
-        # Unlike multiprocessing's, these processes do not run the user's script again.
-        context = get_context("loky")
-        self.connection, theirs = context.Pipe()
-        self.process = context.Process(
-            target=_serve,
-            args=(theirs, threads, os.getpid()),
-            env=dict.fromkeys(
-                ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)
-            ),
-        )
-        self.process.start()
-        theirs.close()
-        self.data: Dataset | None = None
-        self.group: Hashable = None
-        self.task: Work | None = None
-
-    def begin(self, task: Work) -> None:
-        try:
-            message = cloudpickle.dumps((task.work, None if task.data is self.data else task.data))
-        except Exception as error:
-            raise _NotPortable from error
-        self.task, self.group, self.data = task, task.group, task.data
-        with suppress(ConnectionError):  # its death shows when the answer is read
-            self.connection.send_bytes(message)
-
-    def answer(self) -> Any:
-        try:
-            return self.connection.recv()
-        except (EOFError, ConnectionError):
-            self.process.join()
-            code = self.process.exitcode
-            cause = "was killed, perhaps out of memory" if code == -9 else f"died with code {code}"
-            return Failure(f"Its process {cause}.", died=True)
-
-    def stop(self) -> None:
-        self.process.terminate()
-        self.process.join()
-        self.connection.close()
-
-
-class Pool:
-    """Tasks may add tasks. With no workers, or if a task cannot be pickled, it runs here."""
+    """An executor of one process, since a death fails all that an executor has been given."""
 
     def __init__(self, workers: int) -> None:
-        self.waiting: list[Work] = []
-        self._size, self._workers = workers, list[_Worker]()
-        self._local: list[Work] = []
+        threads = max(1, _cores() // workers)
+        pools = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
+        self.executor = loky.ProcessPoolExecutor(
+            max_workers=1,
+            initializer=_start_worker,
+            initargs=(threads, os.getpid()),
+            env=dict.fromkeys(pools, str(threads)) | {WORKERS: str(workers)},
+        )
+        self.pid = self.executor.submit(os.getpid)
+        self.data: Dataset | None = None
 
-    def run(self) -> None:
-        bench = _Bench()
-        while self.waiting:
-            if self._size:
-                self._run_in_workers()
-            local, self._local, self.waiting = self._local + self.waiting, [], []
-            for task in sorted(local, key=lambda task: id(task.data)):
-                task.done(bench.do(task.work, task.data))
-
-    def _run_in_workers(self) -> None:
+    def submit(self, data: Dataset, call: Call) -> "Future[Any]":
+        future: Future[Any] = Future()
         try:
-            while True:
-                self._hand_out()
-                busy = {worker.connection: worker for worker in self._workers if worker.task}
-                if not busy:
-                    return
-                for connection in wait(list(busy)):
-                    self._collect(busy[connection])  # type: ignore[index]
-        finally:
-            while self._workers:
-                self._workers.pop().stop()
+            message = cloudpickle.dumps((call, None if data is self.data else data))
+            future, self.data = self.executor.submit(_call_in_worker, message), data
+        except loky.BrokenProcessPool as error:
+            future.set_exception(error)
+        except Exception:
+            future.set_exception(pickle.PickleError())
+        return future
 
-    def _hand_out(self) -> None:
-        pending = len(self.waiting) + sum(worker.task is not None for worker in self._workers)
-        while len(self._workers) < min(self._size, pending):
-            self._workers.append(_Worker(max(1, cores() // self._size)))
-        for worker in self._workers:
-            while worker.task is None and self.waiting:
-                self.waiting.remove(task := self._choose_for(worker))
-                try:
-                    worker.begin(task)
-                except _NotPortable:
-                    self._local.append(task)
 
-    def _choose_for(self, worker: _Worker) -> Work:
-        taken = {other.group for other in self._workers}
-        return min(self.waiting, key=lambda t: (t.group != worker.group, t.group in taken))
+class Workers:
+    """With no workers, or if it cannot be pickled, a call is made in this process."""
 
-    def _collect(self, worker: _Worker) -> None:
-        task, answer, worker.task = worker.task, worker.answer(), None
-        assert task is not None
-        if isinstance(answer, _NotPortable):
-            worker.data = None
-            self._local.append(task)
-            return
-        if isinstance(answer, Failure) and answer.died:
-            self._workers.remove(worker)
-            worker.stop()
-        task.done(answer)
+    def __init__(self, count: int) -> None:
+        self._count, self._idle, self._here = count, list[_Worker](), _Prepared()
+        self._busy: dict[Future[Any], tuple[_Worker, Any]] = {}
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Asked to stop rather than killed, so that no trial counts it as a death.
+        asked = []
+        for future, (worker, _key) in self._busy.items():
+            if worker.pid.done() and not future.done():
+                os.kill(worker.pid.result(), signal.SIGTERM)
+                asked.append(future)
+        wait(asked, _SECONDS_TO_TIDY_UP)
+        for worker in [*self._idle, *(worker for worker, _key in self._busy.values())]:
+            worker.executor.shutdown(kill_workers=True)
+
+    def run(
+        self, calls: Mapping[Key, tuple[Dataset, Call]], retries: int = 0
+    ) -> Iterator[tuple[Key, Any]]:
+        """Each key as its call ends, with what that returned or a ``Failure``."""
+        waiting, local = (deque(calls), []) if self._count else (deque(), list(calls))
+        deaths = Counter[Key]()
+        while waiting or self._busy:
+            while waiting and len(self._busy) < self._count:
+                worker = self._idle.pop() if self._idle else _Worker(self._count)
+                self._busy[worker.submit(*calls[waiting[0]])] = worker, waiting.popleft()
+            future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
+            (worker, key), error = self._busy.pop(future), future.exception()
+            if isinstance(error, loky.BrokenProcessPool):
+                worker.executor.shutdown(kill_workers=True)
+                deaths[key] += 1
+                if deaths[key] <= retries:
+                    waiting.appendleft(key)
+                elif "SIGKILL(" in str(error):
+                    yield key, Failure("Its process was killed, perhaps out of memory.")
+                else:
+                    yield key, Failure("Its process crashed or was stopped.")
+                continue
+            self._idle.append(worker)
+            if isinstance(error, pickle.PickleError):
+                worker.data = None
+                local.append(key)
+            else:
+                yield key, future.result()
+        for key in local:
+            self._here.data, call = calls[key]
+            yield key, self._here.call(call)

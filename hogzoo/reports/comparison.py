@@ -4,15 +4,17 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import combinations
+from math import isclose
 from statistics import fmean, median, pstdev
 from typing import Any
 
+from hogzoo.core.metrics import merit
 from hogzoo.reports.statistics import corrected_t, ranks
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One model trained on one split with one seed. Scores are fractions."""
+    """One model trained on one split with one seed. Scores are never in per cent."""
 
     model: str
     """Its label in the comparison."""
@@ -43,6 +45,10 @@ class Cell:
     threads: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    approximate: bool = False
+    """Whether it was trained or scored on subgraphs, which cut off part of what it would see."""
+    space: str = ""
+    """What was searched for its settings, as ``--space`` takes it."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +67,13 @@ class Summary:
     val_mean: float | None = None
     epoch_seconds: float | None = None
     peak_memory: float | None = None
+    approximate: bool = False
+    space: str = ""
 
 
 @dataclass(frozen=True)
 class Difference:
-    """``model`` minus ``other`` in test score. One split gives no interval."""
+    """``model`` minus ``other`` in test score. A single pair of scores gives no interval."""
 
     data: str
     model: str
@@ -77,6 +85,10 @@ class Difference:
     high: float | None = None
     p: float | None = None
     p_adjusted: float | None = None
+    over: str = "splits"
+    """What the interval and test are over: ``splits``, or ``seeds`` where there is one split."""
+    approximate: bool = False
+    """Whether either model is."""
 
     @property
     def is_significant(self) -> bool:
@@ -119,27 +131,46 @@ class Comparison:
         splits = sorted({cell.split for cell in cells})
         return [fmean(_values([c for c in cells if c.split == s], "test")) for s in splits]
 
+    def metric(self, data: str) -> str:
+        return self.groups[self.models[0], data][0].metric
+
+    def over(self, data: str) -> str:
+        """What scores vary over on this data set."""
+        cells = self.groups[self.models[0], data]
+        return "seeds" if len(cells) > 1 and len({c.split for c in cells}) == 1 else "splits"
+
+    def scores(self, model: str, data: str) -> list[float]:
+        """The test score of each of those; none if a cell failed."""
+        by_split = self.split_scores(model, data)
+        if len(by_split) != 1:
+            return by_split
+        return _values(sorted(self.groups[model, data], key=lambda cell: cell.seed), "test")
+
     @cached_property
     def summary(self) -> dict[tuple[str, str], Summary]:
         """For each (model, data)."""
         summary = {}
         for data in self.datasets:
-            scores = [self.split_scores(model, data) for model in self.models]
-            places = ranks([fmean(each) if each else None for each in scores])
-            for model, by_split, rank in zip(self.models, scores, places, strict=True):
+            scores, metric = [self.scores(model, data) for model in self.models], self.metric(data)
+            places = ranks([merit(metric, fmean(each)) if each else None for each in scores])
+            for model, own, rank in zip(self.models, scores, places, strict=True):
                 cells, measured = self.groups[model, data], dict[str, Any]()
-                if by_split:
-                    spread = by_split if len(by_split) > 1 else _values(cells, "test")
+                if own:
                     measured = {
-                        "test_mean": fmean(by_split),
-                        "test_std": pstdev(spread) if len(spread) > 1 else None,
+                        "test_mean": fmean(own),
+                        "test_std": pstdev(own) if len(own) > 1 else None,
                         "val_mean": fmean(_values(cells, "val")),
                         "epoch_seconds": median(_values(cells, "epoch_seconds")),
                         "peak_memory": median(_values(cells, "peak_memory")),
                     }
                 failed = sum(cell.error is not None for cell in cells)
-                about = model, data, cells[0].metric, len(cells), failed, rank
-                summary[model, data] = Summary(*about, **measured)
+                about = model, data, metric, len(cells), failed, rank
+                summary[model, data] = Summary(
+                    *about,
+                    **measured,
+                    approximate=any(_values(cells, "approximate")),
+                    space=cells[0].space,
+                )
         return summary
 
     @cached_property
@@ -152,7 +183,7 @@ class Comparison:
         return tuple(each for data in self.datasets for each in self._differences_on(data))
 
     def _differences_on(self, data: str) -> list[Difference]:
-        scores = {m: each for m in self.models if (each := self.split_scores(m, data))}
+        scores = {m: each for m in self.models if (each := self.scores(m, data))}
         if self.baseline is None:
             best_last = sorted(scores, key=lambda model: -self.summary[model, data].rank)
             pairs = list(combinations(best_last, 2))
@@ -160,12 +191,17 @@ class Comparison:
             others = [model for model in scores if model != self.baseline]
             pairs = [(model, self.baseline) for model in others if self.baseline in scores]
         cells = self.groups[self.models[0], data]
-        test_per_train = fmean(cell.test_nodes / cell.train_nodes for cell in cells)
+        over, splits = self.over(data), len({cell.split for cell in cells})
+        # Splits overlap, but seeds are independent.
+        overlap = fmean(c.test_nodes / c.train_nodes for c in cells) if over == "splits" else 0
         found = []
         for model, other in pairs:
-            gaps = [round(a - b, 12) for a, b in zip(scores[model], scores[other], strict=True)]
-            test = corrected_t(gaps, test_per_train, len(pairs)) if len(gaps) > 1 else ()
-            found.append(Difference(data, model, other, len(gaps), len(pairs), fmean(gaps), *test))
+            paired = zip(scores[model], scores[other], strict=True)
+            gaps = [0.0 if isclose(a, b, rel_tol=1e-12) else a - b for a, b in paired]
+            test = corrected_t(gaps, overlap, len(pairs))._asdict() if len(gaps) > 1 else {}
+            marked = self.summary[model, data].approximate or self.summary[other, data].approximate
+            about = data, model, other, splits, len(pairs), fmean(gaps)
+            found.append(Difference(*about, **test, over=over, approximate=marked))
         return found
 
     def as_dict(self) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hogzoo.core.metrics import is_error, score_text
 from hogzoo.reports.comparison import Comparison, Difference, Summary
-from hogzoo.reports.comparison_tables import CAPTION, score_table
+from hogzoo.reports.comparison_tables import caption, marked, score_table
 from hogzoo.reports.page import Page, Strong, literal, new_figure
 from hogzoo.reports.statistics import CONFIDENCE
 
@@ -20,9 +21,10 @@ def comparison_page(comparison: Comparison) -> Page:
     page = Page("Model comparison")
     header, rows = score_table(comparison)
     page.table(header, rows)
-    page.note(CAPTION)
+    page.note(caption(comparison))
     page.figure(
-        _panels(comparison, _draw_scores), "Test score in percent: each split, and their mean."
+        _panels(comparison, _draw_scores),
+        "Test score: each split (on a single split, each seed), and their mean.",
     )
     _add_failures(page, comparison)
     page.heading("How it was run")
@@ -52,15 +54,26 @@ def _panels(comparison: Comparison, draw: Callable[[Axes, Comparison, str], None
         axes.set_axisbelow(True)
         axes.spines[["top", "right"]].set_visible(False)
         for line, model in enumerate(models):
-            if comparison.summary[model, data].failed:
+            summary = comparison.summary[model, data]
+            if summary.failed or summary.approximate:
+                text = "failed" if summary.failed else "approximate"
                 place = axes.get_yaxis_transform()
-                axes.text(0.02, line, "failed", transform=place, va="center", color=_ORANGE, size=9)
+                axes.text(0.02, line, text, transform=place, va="center", color=_ORANGE, size=9)
     return figure
+
+
+def _unit(comparison: Comparison, data: str) -> int:
+    return 1 if is_error(comparison.metric(data)) else 100
+
+
+def _signed(metric: str, difference: float) -> str:
+    size = score_text(metric, abs(difference))
+    return f"-{size}" if difference < 0 and float(size) else f"+{size}"
 
 
 def _draw_scores(axes: Axes, comparison: Comparison, data: str) -> None:
     for line, model in enumerate(comparison.models):
-        if scores := [100 * score for score in comparison.split_scores(model, data)]:
+        if scores := [_unit(comparison, data) * each for each in comparison.scores(model, data)]:
             axes.plot(scores, [line] * len(scores), "o", color=_BLUE, alpha=0.35, ms=5, mew=0)
             axes.plot(sum(scores) / len(scores), line, "|", color="black", ms=13, mew=2)
 
@@ -79,27 +92,30 @@ def _against_reference(comparison: Comparison, data: str) -> list[Difference]:
 
 def _draw_differences(axes: Axes, comparison: Comparison, data: str) -> None:
     axes.axvline(0, color="black", linewidth=0.8)
+    unit = _unit(comparison, data)
+    axes.set_xlabel(f"over {comparison.over(data)}", fontsize=9)
     if differences := _against_reference(comparison, data):
         axes.plot(0, comparison.models.index(differences[0].other), "D", color="black", ms=5)
     for each in differences:
         line, colour = comparison.models.index(each.model), _BLUE if each.is_significant else _GREY
         if each.low is not None and each.high is not None:
-            axes.plot([100 * each.low, 100 * each.high], [line, line], color=colour)
-        axes.plot(100 * each.mean, line, "o", color=colour, ms=5)
+            axes.plot([unit * each.low, unit * each.high], [line, line], color=colour)
+        axes.plot(unit * each.mean, line, "o", color=colour, ms=5)
 
 
 def _add_differences(page: Page, comparison: Comparison) -> None:
     if not comparison.differences:
         return
-    reference = comparison.baseline or "the model with the highest mean"
+    reference = comparison.baseline or "the model with the best mean"
     family = "all pairs of models" if comparison.baseline is None else "all the models"
     page.heading("Paired differences")
     page.paragraph(
-        f"Each model minus {reference}, split by split, in points, with seeds averaged within a "
-        "split. The intervals use Nadeau and Bengio's corrected resampled t, which allows for "
-        f"overlapping splits. They hold at {CONFIDENCE:.0%} for {family} on one data set together "
-        "(Bonferroni), as the p-values do. An interval that includes zero shows neither a "
-        "difference nor equality. A single split gives no interval."
+        f"Each model minus {reference}, in the main table's units. Over splits, seeds are averaged "
+        "and the test is Nadeau and Bengio's corrected resampled t, which allows for overlapping "
+        "splits. Over seeds, where there is one split, it is the paired t: it covers the chance in "
+        "training, and says nothing of other splits or test nodes. The intervals hold at "
+        f"{CONFIDENCE:.0%} for {family} on one data set together (Bonferroni), as the p-values do. "
+        "One that includes zero shows neither a difference nor equality."
     )
     page.figure(
         _panels(comparison, _draw_differences),
@@ -107,15 +123,18 @@ def _add_differences(page: Page, comparison: Comparison) -> None:
     )
     rows = []
     for data in comparison.datasets:
+        metric = comparison.metric(data)
         for each in sorted(_against_reference(comparison, data), key=lambda each: -each.mean):
-            points = round(100 * each.mean, 2) or 0  # never -0.00
-            mean = (Strong if each.is_significant else str)(f"{points:+.2f}")
+            mean = (Strong if each.is_significant else str)(_signed(metric, each.mean))
             interval = p = "-"
             if each.low is not None and each.high is not None and each.p_adjusted is not None:
-                interval = f"{100 * each.low:+.2f} to {100 * each.high:+.2f}"
+                interval = f"{_signed(metric, each.low)} to {_signed(metric, each.high)}"
                 p = "< 0.001" if each.p_adjusted < 0.001 else f"{each.p_adjusted:.3f}"
-            rows.append([data, each.model, each.other, mean, interval, p])
-    page.table(["data", "model", "minus", "difference", "interval", "adjusted p"], rows, 3)
+            pair = (
+                marked(m, comparison.summary[m, data].approximate) for m in (each.model, each.other)
+            )
+            rows.append([data, *pair, each.over, mean, interval, p])
+    page.table(["data", "model", "minus", "over", "difference", "interval", "adjusted p"], rows, 4)
     page.note("differences.csv has every pair that was tested.")
 
 
@@ -136,7 +155,8 @@ def _add_costs(page: Page, comparison: Comparison) -> None:
     def cost(summary: Summary) -> str:
         if summary.epoch_seconds is None or summary.peak_memory is None:
             return "-"
-        return f"{1000 * summary.epoch_seconds:,.1f} / {summary.peak_memory / 1e6:,.0f}"
+        text = f"{1000 * summary.epoch_seconds:,.1f} / {summary.peak_memory / 1e6:,.0f}"
+        return marked(text, summary.approximate)
 
     page.heading("Epoch time (ms) / peak memory (MB)")
     rows = [
@@ -181,7 +201,7 @@ def _add_provenance(page: Page, comparison: Comparison) -> None:
             [
                 cells[0].data,
                 cells[0].settings_source,
-                _distinct(cell.mode for cell in cells),
+                _distinct(c.mode and marked(c.mode, c.approximate) for c in cells),
                 _listed(cells[0].settings, [name for name in names if name not in same]),
             ]
             for cells in groups

@@ -3,14 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from hogzoo.core.metrics import ACCURACY, is_error, score_text
 from hogzoo.reports.comparison import Comparison, Summary
 from hogzoo.reports.page import Strong
 
-CAPTION = (
-    "Test score in percent: the mean and population standard deviation over splits, with seeds "
-    "averaged (on a single split, over seeds). The highest mean is bold. A model with a failed "
-    "cell has no score and ranks last."
-)
 _LATEX = str.maketrans(
     {character: rf"\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # after \\ they would be arguments
@@ -26,11 +22,31 @@ _LATEX = str.maketrans(
 )
 
 
+def marked(text: str, approximate: bool) -> str:
+    return f"{text} (approximate)" if approximate else text
+
+
+def caption(comparison: Comparison) -> str:
+    errors = sorted({cell.metric for cell in comparison.cells if is_error(cell.metric)})
+    units = f" ({' and '.join(errors)} in the target's units, where lower is better)"
+    text = (
+        f"Test score in percent{units * bool(errors)}: the mean and population standard deviation "
+        "over splits, with seeds averaged (on a single split, over seeds). The best mean is bold. "
+        "A model with a failed cell has no score and ranks last."
+    )
+    if any(cell.approximate for cell in comparison.cells):
+        text += (
+            " An approximate model was trained or scored on subgraphs, which cut off part of each "
+            "node's surroundings, so it is not on equal terms with the others."
+        )
+    return text
+
+
 def _score(summary: Summary) -> str:
     if summary.test_mean is None:
         return f"failed ({summary.failed}/{summary.cells})"
-    spread = "" if summary.test_std is None else f" ± {100 * summary.test_std:.2f}"
-    return f"{100 * summary.test_mean:.2f}{spread}"
+    figures = (each for each in (summary.test_mean, summary.test_std) if each is not None)
+    return marked(" ± ".join(score_text(summary.metric, f) for f in figures), summary.approximate)
 
 
 def score_table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
@@ -39,7 +55,7 @@ def score_table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
     for data in comparison.datasets:
         column = [comparison.summary[model, data] for model in comparison.models]
         metric, top = column[0].metric, min(summary.rank for summary in column)
-        header.append(data if metric == "accuracy" else f"{data} ({metric})")
+        header.append(data if metric == ACCURACY else f"{data} ({metric})")
         for row, summary in zip(rows, column, strict=True):
             is_best = summary.rank == top and not summary.failed
             row.append((Strong if is_best else str)(_score(summary)))
@@ -64,7 +80,7 @@ def markdown(comparison: Comparison) -> str:
     header, rows = score_table(comparison)
     table = [line(header), "|:--" + "|--:" * (len(header) - 1) + "|", *map(line, rows)]
     notes = [f"- {_markdown_text(note)}" for note in comparison.notes]
-    return "\n".join([*table, "", CAPTION, "", *notes, ""])
+    return "\n".join([*table, "", caption(comparison), "", *notes, ""])
 
 
 def latex(comparison: Comparison) -> str:
@@ -76,7 +92,7 @@ def latex(comparison: Comparison) -> str:
 
     header, rows = score_table(comparison)
     first, *others = (" & ".join(map(cell, row)) + r" \\" for row in (header, *rows))
-    notes = [f"% {_one_line(note)}" for note in (CAPTION, *comparison.notes)]
+    notes = [f"% {_one_line(note)}" for note in (caption(comparison), *comparison.notes)]
     opening = rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}"
     body = [r"\toprule", first, r"\midrule", *others, r"\bottomrule"]
     return "\n".join([*notes, opening, *body, r"\end{tabular}", ""])

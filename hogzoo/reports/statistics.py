@@ -22,7 +22,7 @@ def corrected_t(differences: Sequence[float], test_per_train: float, comparisons
 
     Splits share training nodes, so the variance of the mean of n is taken as
     ``(1/n + test_per_train) s²`` in place of ``s²/n``. The interval and ``p_adjusted`` hold for
-    ``comparisons`` such tests together (Bonferroni).
+    ``comparisons`` such tests together (Bonferroni). With a ratio of 0 it is the plain paired t.
     """
     count, mean = len(differences), fmean(differences)
     error = sqrt((1 / count + test_per_train) * variance(differences))
@@ -34,5 +34,5 @@ def corrected_t(differences: Sequence[float], test_per_train: float, comparisons
 def ranks(scores: Sequence[float | None]) -> list[float]:
     """From 1 for the highest. Ties share their mean rank, and missing scores come last."""
     # Equal means can differ in their last bits.
-    keys = [float("-inf") if score is None else round(score, 10) for score in scores]
+    keys = [float("-inf") if score is None else float(f"{score:.11g}") for score in scores]
     return [sum(other > key for other in keys) + (keys.count(key) + 1) / 2 for key in keys]

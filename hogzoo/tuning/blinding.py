@@ -1,4 +1,4 @@
-"""Copies of a data set without test labels, which are all that a search is given."""
+"""Copies of a data set without test targets, which are all that a search is given."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -6,17 +6,16 @@ from dataclasses import replace
 
 import torch
 
-from hogzoo.data import UNLABELLED, Dataset
+from hogzoo.data import Dataset
 from hogzoo.saving.graphs import fingerprint
 from hogzoo.saving.records import key_of
 from hogzoo.training import Preparer
 
 
 def _blinded(data: Dataset, split: int) -> Dataset:
-    """With that split alone, no test set, and only its training and validation labels."""
+    """With that split alone, no test set, and only its training and validation targets."""
     nodes = data.split(split)
-    seen = torch.cat([nodes.train, nodes.val])
-    labels = torch.full_like(data.labels, UNLABELLED).index_copy_(0, seen, data.labels[seen])
+    labels = data.task.only(data.labels, torch.cat([nodes.train, nodes.val]))
     return replace(data, labels=labels, splits=(replace(nodes, test=nodes.test[:0]),))
 
 

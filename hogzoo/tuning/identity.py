@@ -1,38 +1,40 @@
 """All that a score depends on but data and seed, as the key of a study or a cell."""
 
-import inspect
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
-from hogzoo.core import MODELS
-from hogzoo.kernels import choose_backend
 from hogzoo.runs.request import Request
-from hogzoo.saving.records import key_of
-from hogzoo.training import choose_device
+from hogzoo.runs.runner import Runner
+from hogzoo.saving.versions import versions
+from hogzoo.tuning.code import code_checksum, source_checksum
+
+UNKNOWN_CODE = "unknown-"
 
 
-def identity_of(request: Request) -> dict[str, Any]:
-    compute = request.compute
-    device = choose_device(compute.device)
+def release() -> str:
+    return f"{versions()['hogzoo']}+{source_checksum('hogzoo')}"
+
+
+def code_of(request: Request) -> str:
+    """Take it before anything runs. Code that cannot be known gets a value that never recurs."""
+    return code_checksum(request.model) or f"{UNKNOWN_CODE}{uuid4().hex}"
+
+
+def identity_of(runner: Runner, code: str) -> dict[str, Any]:
+    request, plan, compute = runner.request, runner.plan, runner.request.compute
     return {
         "model": request.model.name,
-        "code": _own_code(request),
+        "code": code,
+        "hogzoo": release(),
+        "libraries": {name: versions()[name] for name in ("torch", "dgl")},
         "settings": request.config.as_dict(),
         # Sampled training shortens these unless they were given.
         "given": sorted({"epochs", "patience"} & set(request.settings)),
-        "device": device.type,
-        "backend": choose_backend(compute.backend, device),
+        "device": plan.device.type,
+        "backend": plan.backend,
+        "batch mode": [plan.mode, plan.batch_size, list(plan.fanouts), plan.approximate],
+        # What was asked also decides the mode of a study's other trials.
         "batch_size": compute.batch_size,
         "fanout": list(compute.fanout) if isinstance(compute.fanout, Sequence) else compute.fanout,
     }
-
-
-def _own_code(request: Request) -> str | None:
-    """Users' models share names and get edited, so their label and source tell them apart."""
-    if MODELS.get(request.model.name) is request.model:
-        return None
-    source = ""
-    with suppress(OSError, TypeError):  # as for a class typed at a prompt
-        source = inspect.getsource(getattr(request.model, "factory", request.model))
-    return key_of([request.label, source])

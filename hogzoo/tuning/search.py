@@ -1,27 +1,31 @@
 """Searching a model's settings, on data whose test labels are erased."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from hogzoo.core import Range, SearchSpace
+from hogzoo.core.metrics import merit, score_text
 from hogzoo.data import Dataset
 from hogzoo.errors import TrainingError
 from hogzoo.runs.progress import Progress
 from hogzoo.runs.request import Request
 from hogzoo.runs.runner import Runner
-from hogzoo.saving.records import SETTINGS, key_of
+from hogzoo.saving.records import key_of
 from hogzoo.training import Preparer, Trainer
-from hogzoo.tuning import study as study_folder
 from hogzoo.tuning.blinding import blind_preparer
+from hogzoo.tuning.folder import claim, open_storage, write_outcome, writing_to
 from hogzoo.tuning.identity import identity_of
-from hogzoo.tuning.space import distribution_of, draw
+from hogzoo.tuning.interruption import interruptible
+from hogzoo.tuning.space import distribution_of, draw, space_text
 from hogzoo.tuning.trials import Trials, quiet_optuna
 
 # A trial can be pruned after these epochs, and at the end of each split but the last.
@@ -40,6 +44,8 @@ class Trial:
     settings: dict[str, Any]
     """What was drawn."""
     error: str | None
+    approximate: bool = False
+    """Whether it was trained or scored on subgraphs."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,8 @@ class Tuning:
     """The fixed settings and the best trial's. They apply to the defaults, not to a preset."""
     best: Trial
     trials: tuple[Trial, ...]
+    space: str
+    """What was searched, as ``--space`` takes it."""
 
     @property
     def source(self) -> str:
@@ -66,6 +74,8 @@ class Tuning:
 @dataclass(frozen=True)
 class Search:
     request: Request
+    code: str
+    """From :func:`code_of`."""
     space: SearchSpace
     data: str
     """The :func:`blind_fingerprint`."""
@@ -73,14 +83,15 @@ class Search:
     seed: int
     prune: bool
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, preparer: Preparer) -> dict[str, Any]:
         """Without the number of trials, so that a study can be extended."""
         space = {
             name: values._asdict() if isinstance(values, Range) else values
             for name, values in self.space.items()
         }
         choices = {"splits": list(self.splits), "seed": self.seed, "prune": self.prune}
-        return identity_of(self.request) | {"data": self.data, "space": space} | choices
+        shared = identity_of(Runner(self.request, preparer), self.code)
+        return shared | {"data": self.data, "space": space} | choices
 
     def run(
         self,
@@ -91,63 +102,59 @@ class Search:
         progress: bool = False,
     ) -> Tuning:
         """Bring the study to ``count`` trials."""
-        identity, data, report = self.identity(), preparer.data, Progress(progress)
+        identity, data, report = self.identity(preparer), preparer.data, Progress(progress)
         blind = [blind_preparer(preparer, split) for split in self.splits]
         if folder is not None:
-            study_folder.claim(folder, identity)
-        with quiet_optuna():
-            trials = self._trials(count, folder, url)
-            for ended in map(_record, trials.run(partial(self._score, trials, blind))):
-                outcome = ended.state if ended.val is None else f"val {100 * ended.val:.2f}"
+            claim(folder, identity)
+        with interruptible(), quiet_optuna(), ExitStack() as held:
+            home = folder or Path(held.enter_context(TemporaryDirectory()))
+            held.enter_context(writing_to(home))
+            name = f"hogzoo-{key_of(identity)}"
+            trials = Trials(open_storage(folder, url), name, count, self.seed)
+            for each in trials.run(partial(self._score, trials, blind), home / "running"):
+                ended = _record(each, data.metric)
+                val = f"val {score_text(data.metric, ended.val)}"
+                outcome = ended.state if ended.val is None else val
                 report.say(f"Trial {ended.number}: {outcome}. {ended.error or ''}".strip())
-            tuning = self._best_of(tuple(map(_record, trials.started())), data)
-        if folder is not None:
-            record = tuning.as_dict()
-            rows = record.pop("trials")
-            columns = {key: [row[key] for row in rows] for key in ("number", "state", "val")}
-            columns |= {
-                key: [str(row["settings"].get(key, "default")) for row in rows]
-                for key in self.space
-            }
-            columns["error"] = [row["error"] for row in rows]
-            study_folder.write_outcome(folder, record | {"trials": len(rows)}, columns)
+            tuning = self._best_of(tuple(_record(t, data.metric) for t in trials.started()), data)
+            if folder is not None:
+                write_outcome(folder, tuning.as_dict() | {"trials": count}, self._table(tuning))
         return tuning
 
-    def finished(self, data: Dataset, count: int, folder: Path) -> Tuning | None:
-        """The outcome, if the study in ``folder`` has one and needs no more trials."""
-        if not SETTINGS.marker(folder).exists():
-            return None
-        with quiet_optuna():
-            started = self._trials(count, folder).started()
-        ended = tuple(_record(trial) for trial in started if trial.state.is_finished())
-        has_best = any(trial.val is not None for trial in ended)
-        return self._best_of(ended, data) if has_best and len(ended) == count else None
+    def _table(self, tuning: Tuning) -> dict[str, list[Any]]:
+        def fields(*names: str) -> dict[str, list[Any]]:
+            return {name: [getattr(trial, name) for trial in tuning.trials] for name in names}
 
-    def _trials(self, count: int, folder: Path | None, url: str | None = None) -> Trials:
-        name = f"hogzoo-{key_of(self.identity())}"
-        return Trials(study_folder.open_storage(folder, url), name, count, self.seed)
+        drawn = {
+            name: [str(trial.settings.get(name, "default")) for trial in tuning.trials]
+            for name in self.space
+        }
+        return fields("number", "state", "val") | drawn | fields("error", "approximate")
 
     def _best_of(self, trials: tuple[Trial, ...], data: Dataset) -> Tuning:
         complete = [trial for trial in trials if trial.val is not None]
         if not complete:
             raise TrainingError(f"Every trial failed. The first: {trials[0].error}")
-        best = max(complete, key=lambda trial: trial.val or 0.0)
+        best = max(complete, key=lambda trial: merit(data.metric, trial.val or 0.0))
         settings = dict(self.request.with_settings(best.settings).settings)
         about = self.request.model.name, data.name, data.metric, tuple(self.splits), self.seed
-        return Tuning(*about, settings, best, trials)
+        return Tuning(*about, settings, best, trials, space_text(self.space))
 
     def _score(self, trials: Trials, blind: list[Preparer], trial: optuna.Trial) -> float:
+        """Optuna sees merits, of which more is better for every metric."""
         if trial.number:
             drawn = {name: draw(trial, name, values) for name, values in self.space.items()}
         else:
             drawn = {}
             self._show_defaults(trials, blind[0])
         request, scores = self.request.with_settings(drawn), list[float]()
+        metric = blind[0].data.metric
 
         # Sums, because Optuna judges a trial by the highest value that it has reported.
         def check(stage: int, score: float) -> None:
             if self.prune:
-                trial.report(sum(scores) + score, len(scores) * (len(_PRUNING_EPOCHS) + 1) + stage)
+                step = len(scores) * (len(_PRUNING_EPOCHS) + 1) + stage
+                trial.report(merit(metric, sum(scores) + score), step)
                 if trial.should_prune():
                     raise optuna.TrialPruned
 
@@ -157,13 +164,15 @@ class Search:
 
         for preparer in blind:
             runner = Runner(request, preparer)
+            if runner.plan.approximate:
+                trial.set_user_attr("approximate", True)
             score = runner.finish(
                 runner.trainer(0, self.seed), 0, Progress(False), after_epoch
             ).val_score
             if preparer is not blind[-1]:
                 check(len(_PRUNING_EPOCHS), score)
             scores.append(score)
-        return fmean(scores)
+        return merit(metric, fmean(scores))
 
     def _show_defaults(self, trials: Trials, preparer: Preparer) -> None:
         """Tell the sampler where in the space the first trial lies."""
@@ -179,9 +188,8 @@ class Search:
                 trials.storage.set_trial_param(trials.id_of(0), name, position, distribution)
 
 
-def _record(trial: FrozenTrial) -> Trial:
+def _record(trial: FrozenTrial, metric: str) -> Trial:
     drawn: Mapping[str, Any] = trial.params if trial.number else {}
-    val = trial.value if trial.state == TrialState.COMPLETE else None
-    return Trial(
-        trial.number, _STATES[trial.state], val, dict(drawn), trial.user_attrs.get("error")
-    )
+    val = merit(metric, trial.values[0]) if trial.state == TrialState.COMPLETE else None
+    error, approximate = trial.user_attrs.get("error"), "approximate" in trial.user_attrs
+    return Trial(trial.number, _STATES[trial.state], val, dict(drawn), error, approximate)

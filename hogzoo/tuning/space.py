@@ -1,38 +1,89 @@
-"""A search space, in Optuna's terms."""
+"""What is searched for a model: checked, as text, and in Optuna's terms."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import optuna
 from optuna.distributions import CategoricalDistribution, FloatDistribution
+from pydantic import ValidationError
 
 from hogzoo.core import Range, SearchSpace
 from hogzoo.errors import SettingError
+from hogzoo.models.adapter import Adapted
 from hogzoo.runs.request import Request
 
+Values = Range | list[Any]
 
-def free_space(request: Request, space: SearchSpace | None) -> dict[str, Range | list[Any]]:
+# As DGL's examples name them, without underscores.
+_WIDTH = re.compile(r"(n|num|dim)?(h|hid|hidden)(size|dim|feats|features|channels|units)?|width")
+_DEPTH = re.compile(r"(n|num)?(hidden|conv|gnn)?layers?|depth")
+_DROPOUT = re.compile(r"(?!.*edge).*drop(out)?(rate|prob|p)?")
+
+
+def _usual_settings(request: Request) -> Iterator[tuple[str, Values]]:
+    """An adapted module's width, depth and dropout, over about the ranges of the zoo's models."""
+    config = request.config.as_dict()
+    for name, default in request.model.Config().as_dict().items():
+        plain = name.lower().replace("_", "")
+        if name in Adapted.Config.model_fields or type(default) not in (int, float):
+            continue
+        if _DROPOUT.fullmatch(plain):
+            yield name, Range(0, 0.8)
+        elif _WIDTH.fullmatch(plain) and default == int(default) > 0:
+            yield name, sorted({default, 64, 256})
+        # A fixed number of steps suits only one depth.
+        elif _DEPTH.fullmatch(plain) and default == int(default) > 0 and config["steps"] is None:
+            yield name, sorted({default, 2, 3, 5})
+
+
+def free_space(request: Request, space: SearchSpace | None) -> dict[str, Values]:
     """The model's space, or ``space``, without the settings that are fixed."""
-    whole = request.model.search_space if space is None else space
-    free = {name.removesuffix("_"): values for name, values in whole.items()}
-    for name, values in free.items():
+    if space is None:
+        usual = _usual_settings(request) if issubclass(request.model, Adapted) else ()
+        space = {**dict(usual), **request.model.search_space}
+    whole = {name.removesuffix("_"): values for name, values in space.items()}
+    for name, values in whole.items():
         try:
-            distribution_of(values)
+            _check(request, name, values)
         except (TypeError, ValueError) as error:
-            raise SettingError(f"Cannot search {name} over {values!r}: {error}") from None
-        if name not in request.model.Config().as_dict():
-            request.with_settings({name: None})  # raises, with the known names
-    return {name: values for name, values in free.items() if name not in request.settings}
+            raise SettingError(f"Cannot search {name} over {values!r}. {error}") from None
+    return {name: values for name, values in whole.items() if name not in request.settings}
 
 
-def distribution_of(values: Range | list[Any]) -> FloatDistribution | CategoricalDistribution:
+def _check(request: Request, name: str, values: Values) -> None:
+    distribution_of(values)
+    if isinstance(values, Range):
+        values = [values.low, values.low + (values.high - values.low) / 2**0.5]
+    for value in values:
+        try:
+            request.model.Config.model_validate({name: value})
+        except ValidationError as error:
+            # A value that clashes only with other settings may suit some trials.
+            if any(problem["loc"][:1] == (name,) for problem in error.errors()):
+                request.with_settings({name: value})  # raises, in a user's words
+
+
+def space_text(space: SearchSpace) -> str:
+    """As ``--space`` takes it."""
+
+    def text(values: Values) -> str:
+        if isinstance(values, Range):
+            return f"{'log:' * values.log}{values.low:g}..{values.high:g}"
+        return ",".join("auto" if value is None else str(value) for value in values)
+
+    return " ".join(f"{name}={text(values)}" for name, values in space.items())
+
+
+def distribution_of(values: Values) -> FloatDistribution | CategoricalDistribution:
     if isinstance(values, Range):
         return FloatDistribution(values.low, values.high, values.log)
     if not isinstance(values, list):
-        raise TypeError("give a list of choices or a hogzoo.core.Range.")
+        raise TypeError("Give a list of choices or a hogzoo.core.Range.")
     return CategoricalDistribution(values)
 
 
-def draw(trial: optuna.Trial, name: str, values: Range | list[Any]) -> Any:
+def draw(trial: optuna.Trial, name: str, values: Values) -> Any:
     if isinstance(values, Range):
         return trial.suggest_float(name, values.low, values.high, log=values.log)
     return trial.suggest_categorical(name, values)

@@ -1,28 +1,30 @@
 """An Optuna study with a fixed number of trials, shared by processes that may be killed.
 
-A trial keeps its number for good. One whose process died is run again under that number, so none
-is lost or counted twice.
+A trial keeps its number for good, and one whose process died runs again under it. Optuna's
+heartbeat cannot do that: it needs a database, waits out a grace period, and gives the retry a new
+number. So a running trial holds a lock, which the system frees however its process ends.
 """
 
 import os
-import platform
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
 
+import filelock
 import numpy as np
 import optuna
-import psutil
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from hogzoo.errors import HogzooError
+from hogzoo.errors import HogzooError, RunError
 from hogzoo.tuning.failure import describe_failure
 
 RANDOM_TRIALS = 5
 MOST_DEATHS = 3
+
+Objective = Callable[[optuna.Trial], float]
 
 
 @contextmanager
@@ -35,22 +37,6 @@ def quiet_optuna() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(verbosity)
-
-
-def _process(pid: int) -> list[Any]:
-    return [platform.node(), pid, psutil.Process(pid).create_time()]
-
-
-def _is_abandoned(trial: FrozenTrial) -> bool:
-    owner = trial.user_attrs.get("owner")
-    if owner is None or owner == _process(os.getpid()):
-        return True
-    if owner[0] != platform.node():
-        return False
-    try:
-        return owner != _process(owner[1]) or psutil.Process(owner[1]).status() == "zombie"
-    except psutil.NoSuchProcess:
-        return True
 
 
 class Trials:
@@ -74,43 +60,65 @@ class Trials:
     def id_of(self, number: int) -> int:
         return self.storage.get_trial_id_from_study_id_trial_number(self._study_id, number)
 
-    def run(self, objective: Callable[[optuna.Trial], float]) -> Iterator[FrozenTrial]:
-        """Until all have ended. Yields those that this process worked on."""
-        while (number := self._next()) is not None:
-            with suppress(UpdateFinishedTrialError):  # another process ended it first
-                self._attempt(number, objective)
+    def run(self, objective: Objective, folder: Path) -> Iterator[FrozenTrial]:
+        """Until all have ended. Yields those that this process worked on.
+
+        ``folder`` has a file for each unfinished trial, with a byte for each unfinished attempt.
+        """
+        while True:
+            begun_here = (n for n in self._unfinished() if (folder / str(n)).exists())
+            number = next((n for n in begun_here if self._take(n, objective, folder)), None)
+            if number is None:
+                if len(self.started()) < self.count:
+                    number = self.study.ask().number
+                if number is None or number >= self.count:
+                    # Another machine may have died unseen. Rather than wait to find out, race it.
+                    if (number := min(self._unfinished(), default=None)) is None:
+                        return
+                if not self._take(number, objective, folder):
+                    self._attempt(number, objective, deaths=0)
             yield self.started()[number]
 
-    def _next(self) -> int | None:
-        started = self.started()
-        running = [trial for trial in started if not trial.state.is_finished()]
-        if abandoned := [trial for trial in running if _is_abandoned(trial)]:
-            return abandoned[0].number
-        if len(started) < self.count and (number := self.study.ask().number) < self.count:
-            return number
-        # Another machine may have died unseen. Rather than wait to find out, race it.
-        running = [trial for trial in self.started() if not trial.state.is_finished()]
-        return running[0].number if running else None
+    def _unfinished(self) -> list[int]:
+        return [trial.number for trial in self.started() if not trial.state.is_finished()]
 
-    def _attempt(self, number: int, objective: Callable[[optuna.Trial], float]) -> None:
-        before = self.started()[number]
+    def _take(self, number: int, objective: Objective, folder: Path) -> bool:
+        """Run a trial, unless a living process that shares the folder has it."""
+        folder.mkdir(exist_ok=True)
+        try:
+            held = filelock.FileLock(folder / f"{number}.lock").acquire(timeout=0)
+        except filelock.Timeout:
+            return False
+        with held:
+            (attempts := folder / str(number)).touch()
+            os.truncate(attempts, (deaths := attempts.stat().st_size) + 1)
+            try:
+                self._attempt(number, objective, deaths)
+            except (KeyboardInterrupt, RunError):
+                os.truncate(attempts, deaths)  # which works on a full disk too
+                raise
+            attempts.unlink()
+        return True
+
+    def _attempt(self, number: int, objective: Objective, deaths: int) -> None:
+        if number not in self._unfinished():
+            return
         seed = int(np.random.SeedSequence([self.seed, number]).generate_state(1)[0])
         self.study.sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
-        trial = optuna.Trial(self.study, self.id_of(number))
-        deaths = before.user_attrs.get("deaths", 0)
-        if before.user_attrs.get("owner") and _is_abandoned(before):
-            trial.set_user_attr("deaths", deaths := deaths + 1)
-        trial.set_user_attr("owner", _process(os.getpid()))
-        value, state = None, TrialState.FAIL
-        try:
-            if deaths >= MOST_DEATHS:
-                raise HogzooError(f"Its process died {deaths} times, perhaps out of memory.")
-            value, state = objective(trial), TrialState.COMPLETE
-        except optuna.TrialPruned:
-            state = TrialState.PRUNED
-        except KeyboardInterrupt:
-            trial.set_user_attr("owner", None)
-            raise
-        except Exception as error:
-            trial.set_user_attr("error", describe_failure(error))
-        self.study.tell(number, value, state, skip_if_finished=True)
+        with suppress(UpdateFinishedTrialError):  # another process ended it first
+            trial, value, state = (
+                optuna.Trial(self.study, self.id_of(number)),
+                None,
+                TrialState.FAIL,
+            )
+            try:
+                if deaths >= MOST_DEATHS:
+                    raise HogzooError(f"Its process died {deaths} times, perhaps out of memory.")
+                value, state = objective(trial), TrialState.COMPLETE
+            except optuna.TrialPruned:
+                state = TrialState.PRUNED
+            except RunError:  # the storage's fault, not the trial's
+                raise
+            except Exception as error:
+                trial.set_user_attr("error", describe_failure(error))
+            self.study.tell(number, value, state, skip_if_finished=True)

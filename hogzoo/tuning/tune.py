@@ -14,8 +14,9 @@ from hogzoo.runs.runner import Runner
 from hogzoo.saving.files import Location
 from hogzoo.training import Preparer
 from hogzoo.tuning.blinding import blind_fingerprint
+from hogzoo.tuning.identity import code_of
 from hogzoo.tuning.search import Search, Tuning
-from hogzoo.tuning.space import free_space
+from hogzoo.tuning.space import free_space, space_text
 
 
 def tune(
@@ -48,14 +49,15 @@ def tune(
     trials, seed = whole_number("trials", trials, 1), whole_number("The seed", seed, 0)
     if not (free := free_space(request, space)):
         raise SettingError(f"There is nothing to tune: all that {request.label} searches is fixed.")
-    data = load(data)
+    data, code = load(data), code_of(request)
     chosen, preparer, report = choose_splits(data, splits), Preparer(data), Progress(progress)
     plan = Runner(request, preparer).plan
     for note in (
         *data.notes,
-        f"Tuning {', '.join(free)} of {request.label} on {data.name}: {plan}.",
+        f"Tuning {request.label} on {data.name}: {plan}.",
+        f"The space is {space_text(free)}",
     ):
         report.say(note)
-    search = Search(request, free, blind_fingerprint(data, chosen), chosen, seed, prune)
+    search = Search(request, code, free, blind_fingerprint(data, chosen), chosen, seed, prune)
     folder = None if out is None else Path(out).expanduser()
     return search.run(preparer, trials, folder, storage, progress)

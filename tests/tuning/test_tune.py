@@ -1,11 +1,9 @@
 import json
-import platform
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
+import filelock
 import optuna
 import pytest
 import torch
@@ -17,7 +15,7 @@ from hogzoo.data import UNLABELLED
 from hogzoo.errors import RunError, SettingError, TrainingError
 from hogzoo.runs.runner import Runner
 from hogzoo.saving.records import read_settings
-from hogzoo.tuning.study import open_storage
+from hogzoo.tuning.folder import open_storage
 from hogzoo.tuning.trials import MOST_DEATHS, Trials
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "study-v1"
@@ -101,18 +99,23 @@ def test_failed_trials_do_not_end_the_study(data):
 
 
 def test_trials_of_dead_and_of_distant_processes_are_finished_once(tmp_path):
-    gone = subprocess.Popen([sys.executable, "-S", "-c", ""])
-    gone.wait()
-    trials = Trials(open_storage(tmp_path, None), "study", 4, seed=0)
-    here = platform.node()
-    for host, deaths in [("elsewhere", 0), (here, 0), (here, MOST_DEATHS - 1)]:
-        trial = trials.study.ask()
-        trial.set_user_attr("owner", [host, gone.pid, 0.0])
-        trial.set_user_attr("deaths", deaths)
-    again = Trials(open_storage(tmp_path, None), "study", 4, seed=0)
-    ended = [(trial.number, trial.state.name) for trial in again.run(lambda trial: 1.0)]
-    assert ended == [(1, "COMPLETE"), (2, "FAIL"), (3, "COMPLETE"), (0, "COMPLETE")]
-    assert len(trials.study.trials) == 4
+    trials, running = Trials(open_storage(tmp_path, None), "study", 5, seed=0), tmp_path / "running"
+    running.mkdir()
+    for _ in range(4):  # the first is on another machine, and the last is alive here
+        trials.study.ask()
+    for number, deaths in [(1, 1), (2, MOST_DEATHS), (3, MOST_DEATHS)]:
+        (running / str(number)).write_text("x" * deaths)
+    again = Trials(open_storage(tmp_path, None), "study", 5, seed=0)
+    with filelock.FileLock(running / "3.lock"):
+        ended = [(t.number, t.state.name) for t in again.run(lambda trial: 1.0, running)]
+    assert ended == [
+        (1, "COMPLETE"),
+        (2, "FAIL"),
+        (4, "COMPLETE"),
+        (0, "COMPLETE"),
+        (3, "COMPLETE"),
+    ]
+    assert len(trials.study.trials) == 5
 
 
 def test_a_database_is_shared_by_folders(data, tmp_path):
