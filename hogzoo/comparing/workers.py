@@ -156,7 +156,8 @@ class Workers:
         while waiting or self._busy:
             while waiting and len(self._busy) < self._count:
                 worker = self._idle.pop() if self._idle else _Worker(self._count)
-                self._busy[worker.submit(*calls[waiting[0]])] = worker, waiting.popleft()
+                key = waiting.popleft()
+                self._busy[worker.submit(*calls[key])] = worker, key
             future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
             (worker, key), error = self._busy.pop(future), future.exception()
             if isinstance(error, loky.BrokenProcessPool):

@@ -144,6 +144,8 @@ def _used_by(code: CodeType, namespace: dict[str, Any]) -> list[Any]:
             if name in _BUILTINS_THAT_HIDE_CODE:
                 raise LookupError("It may run anything.")
             used.append(namespace.get(name))
+        elif name == "modules" and steps[index - 1].argval == "sys":
+            raise LookupError("It may reach anything.")
         elif step.opname == "IMPORT_NAME":
             level, names = steps[index - 2].argval, steps[index - 1].argval
             whole = resolve_name("." * level + name, namespace.get("__package__"))

@@ -69,15 +69,18 @@ class Trials:
             begun_here = (n for n in self._unfinished() if (folder / str(n)).exists())
             number = next((n for n in begun_here if self._take(n, objective, folder)), None)
             if number is None:
-                if len(self.started()) < self.count:
-                    number = self.study.ask().number
-                if number is None or number >= self.count:
-                    # Another machine may have died unseen. Rather than wait to find out, race it.
-                    if (number := min(self._unfinished(), default=None)) is None:
-                        return
+                number = self._next()
+                if number is None:
+                    return
                 if not self._take(number, objective, folder):
                     self._attempt(number, objective, deaths=0)
             yield self.started()[number]
+
+    def _next(self) -> int | None:
+        if len(self.started()) < self.count and (number := self.study.ask().number) < self.count:
+            return number
+        # Another machine may have died unseen. Rather than wait to find out, race it.
+        return min(self._unfinished(), default=None)
 
     def _unfinished(self) -> list[int]:
         return [trial.number for trial in self.started() if not trial.state.is_finished()]

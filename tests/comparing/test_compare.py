@@ -1,3 +1,5 @@
+import csv
+import inspect
 import json
 import shutil
 import subprocess
@@ -9,11 +11,14 @@ from pathlib import Path
 import filelock
 import pytest
 import torch
+from click.testing import CliRunner
 
 import hogzoo
+from hogzoo.cli.main import main
 from hogzoo.errors import RunError, SettingError
 from hogzoo.models.presets import presets_for
 from hogzoo.runs.runner import Runner
+from tests.pages import read_page
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "comparison-v1"
 QUICK = {"epochs": 3, "jobs": 0, "device": "cpu"}
@@ -185,3 +190,121 @@ def test_version_1_still_opens_and_can_be_added_to(data, tmp_path, trained):
     assert old.summary["mlp", "small"].test_mean == json.loads(file.read_text())["result"]["test"]
     assert hogzoo.compare("sgc", data, out=folder, **QUICK).models == ("sgc",)
     assert file.exists()
+    (kept,) = (folder / "earlier").iterdir()
+    assert hogzoo.load_comparison(kept) == old
+
+
+def test_a_tuned_comparison_of_version_1_opens_whole():
+    folder = FIXTURE.with_name("comparison-v1-tuned")
+    old, record = (
+        hogzoo.load_comparison(folder),
+        json.loads((folder / "comparison.json").read_text()),
+    )
+    for cell, stored in zip(old.as_dict()["cells"], record["cells"], strict=True):
+        assert stored.items() <= cell.items()
+    assert (list(old.notes), old.baseline) == (record["notes"], "sgc")
+    assert [cell.approximate for cell in old.cells] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"cells": 3},
+        {"cells": [[]]},
+        {"notes": None},
+        {"test": "high"},
+        {"test": "0.5"},
+        {"test": None},
+        {"test": float("nan")},
+        {"train_nodes": 0},
+        {"data": "another"},
+        {"settings": []},
+    ],
+)
+def test_an_edited_comparison_gives_a_message(tmp_path, damage):
+    record = json.loads((FIXTURE.with_name("comparison-v1-tuned") / "comparison.json").read_text())
+    (record if damage.keys() <= record.keys() else record["cells"][0]).update(damage)
+    (tmp_path / "comparison.json").write_text(json.dumps(record))
+    with pytest.raises(RunError, match="damaged"):
+        hogzoo.load_comparison(tmp_path)
+
+
+@pytest.mark.parametrize("result", [[], {"val": "high"}, {"other": 1}, {}])
+def test_an_edited_cell_is_trained_again(data, tmp_path, trained, result):
+    hogzoo.compare("mlp", data, splits=[0], out=tmp_path, **QUICK)
+    (file,) = (tmp_path / "cells").iterdir()
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"result": result}))
+    assert hogzoo.compare("mlp", data, splits=[0], out=tmp_path, **QUICK).cells[0].test > 0
+    assert len(trained) == 2
+
+
+def test_other_code_or_another_batch_mode_is_trained_again(data, tmp_path, trained, monkeypatch):
+    def is_trained(model):
+        trained.clear()
+        (cell,) = hogzoo.compare(model, data, splits=[0], out=tmp_path, **QUICK).cells
+        assert cell.error is None
+        return bool(trained)
+
+    def scaled_by(scale):
+        class Net(torch.nn.Linear):
+            def forward(self, graph, x):
+                return super().forward(x) * (scale if isinstance(scale, int) else 1)
+
+        return lambda features, classes: Net(features, classes)
+
+    assert [is_trained(scaled_by(scale)) for scale in (1, 1, 2)] == [True, False, True]
+    unknowable = scaled_by(threading.Lock())
+    assert [is_trained(model) for model in (unknowable, unknowable, "mlp")] == [True] * 3
+    assert not is_trained("mlp")
+    monkeypatch.setattr("hogzoo.tuning.identity.source_checksum", lambda package: "upgraded")
+    assert is_trained("mlp")
+    monkeypatch.setattr("hogzoo.training.plan.LARGEST_FULL_BATCH", 100)
+    assert is_trained("mlp")
+
+
+class Own(torch.nn.Linear):
+    def __init__(self, features, classes, n_hidden=8, num_layers=2, feat_drop=0, alpha=0.5):
+        super().__init__(features, classes)
+
+    def forward(self, graph, x):
+        return super().forward(x)
+
+
+def test_every_table_marks_approximate_models_and_states_each_space(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(f"import torch\n{inspect.getsource(Own)}")
+    monkeypatch.syspath_prepend(tmp_path)
+    out = tmp_path / "out"
+    command = (
+        "compare --models mine:Own,small=mlp --splits 0,1 --trials 2 --epochs 2 --jobs 0 "
+        "--batch-size 512 --set small:hidden=8 --set mine:Own:alpha=0.1 "
+        "--space small:lr=log:0.01..0.1 --space small:layers=2,3"
+    )
+
+    def run(*more):
+        return CliRunner().invoke(main, [*command.split(), "--out", str(out), *more])
+
+    texts = [run().stdout, *((out / name).read_text("utf-8") for name in ("table.md", "table.tex"))]
+    spaces = "lr=log:0.01..0.1 layers=2,3", "=8,64,256 num"
+    for text in texts:
+        rows = [line for line in text.splitlines() if "±" in line or r"\pm" in line]
+        assert ["(approximate)" in row for row in rows] == [True, False]
+        assert all(space in text for space in spaces)
+    page = read_page((out / "report.html").read_text("utf-8"))
+    assert sum("(approximate)" in text for text in page.texts) == 4
+    assert all(space in " ".join(page.texts) for space in spaces)
+    record = json.loads(run("--json").stdout)
+    for name in ("cells", "summary", "differences"):
+        expected = [name == "differences" or row["model"] == "Own" for row in record[name]]
+        assert [row["approximate"] for row in record[name]] == expected
+        rows = csv.DictReader((out / f"{name}.csv").read_text().splitlines())
+        assert [row["approximate"] == "true" for row in rows] == expected
+    own, small = record["cells"][0], record["cells"][-1]
+    assert own["space"].startswith("n_hidden=8,64,256 num_layers=2,3,5 feat_drop=0..0.8 lr=")
+    assert (own["settings"]["alpha"], small["settings"]["hidden"]) == (0.1, 8)
+    for mistake, cause in [
+        ("--set=gcn:hidden=8", "Unknown model 'gcn'"),
+        ("--space=small:layers=2..5", "cannot be"),
+        ("--space=small:depth=2,3", "Unknown setting 'depth'"),
+        ("--space=lr", "expected KEY=A,B,C"),
+    ]:
+        assert cause in run(mistake).stderr

@@ -7,6 +7,7 @@ from scipy import stats
 
 from hogzoo.reports.comparison import Cell, Comparison
 from hogzoo.reports.comparison_files import write_reports
+from hogzoo.reports.comparison_tables import markdown as markdown_of
 from hogzoo.reports.statistics import corrected_t, ranks
 from tests.pages import read_page
 
@@ -62,7 +63,31 @@ def test_a_baseline_makes_fewer_comparisons():
 def test_equal_models_and_single_splits_claim_nothing():
     (equal,) = comparison_of(SCORES[[0, 0]]).differences
     assert (equal.p, equal.is_significant) == (1, False)
-    assert {(d.low, d.p) for d in comparison_of(SCORES[:, :1]).differences} == {(None, None)}
+    assert {(d.low, d.p) for d in comparison_of(SCORES[:, :1, :1]).differences} == {(None, None)}
+
+
+def test_one_split_is_tested_over_seeds_and_says_so(tmp_path):
+    by_seed = SCORES[:2, :, 0]
+    comparison = comparison_of(by_seed[:, None], baseline="b")
+    (ours,), theirs = comparison.differences, stats.ttest_rel(*by_seed)
+    assert (ours.over, ours.splits) == ("seeds", 1)
+    assert (ours.low, ours.high, ours.p) == pytest.approx(
+        (*theirs.confidence_interval(), theirs.pvalue)
+    )
+    write_reports(comparison, tmp_path)
+    assert ",seeds," in (tmp_path / "differences.csv").read_text()
+    page = read_page((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert page.texts[page.texts.index("adjusted p") + 4] == "seeds"
+
+
+def test_errors_rank_lowest_first_in_their_own_units():
+    cells = comparison_of(np.array([3, 1, 2]).reshape(3, 1, 1) * 1e-13).cells
+    comparison = Comparison(tuple(replace(cell, metric="rmse") for cell in cells))
+    assert comparison.mean_ranks == {"a": 3, "b": 1, "c": 2}
+    assert "| b | **1e-13** | 1.00 |" in markdown_of(comparison)
+    assert "lower is better" in markdown_of(comparison)
+    pairs = [(d.model, d.other, round(d.mean * 1e13)) for d in comparison.differences]
+    assert pairs == [("a", "c", 1), ("a", "b", 2), ("c", "b", 1)]
 
 
 def test_ranks_are_scipys():

@@ -1,5 +1,8 @@
 import json
 import shutil
+import signal
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +11,7 @@ import optuna
 import pytest
 import torch
 from click.testing import CliRunner
+from optuna.storages.journal import JournalFileBackend
 
 import hogzoo
 from hogzoo.cli.main import main
@@ -15,6 +19,8 @@ from hogzoo.data import UNLABELLED
 from hogzoo.errors import RunError, SettingError, TrainingError
 from hogzoo.runs.runner import Runner
 from hogzoo.saving.records import read_settings
+from hogzoo.training import Preparer
+from hogzoo.tuning.blinding import blind_preparer
 from hogzoo.tuning.folder import open_storage
 from hogzoo.tuning.trials import MOST_DEATHS, Trials
 
@@ -116,6 +122,98 @@ def test_trials_of_dead_and_of_distant_processes_are_finished_once(tmp_path):
         (3, "COMPLETE"),
     ]
     assert len(trials.study.trials) == 5
+
+
+@pytest.mark.parametrize("metric", ["rmse", "r2", "average-precision"])
+def test_every_task_is_tuned_blind_and_towards_its_better_scores(data, metric):
+    labels = data.features[:, 0].double() * 100
+    if metric == "average-precision":
+        labels = (data.features[:, :3] > 0).float()
+    width = labels[0].numel()
+    data = replace(data, labels=labels, num_classes=width, class_names=None, metric=metric)
+    options = {"trials": 14, "splits": [0, 1], "space": {"lr": [1e-6, 0.01, 0.02, 0.05]}, **QUICK}
+    tuning = hogzoo.tune("mlp", data, **options)
+    scores = [trial.val for trial in tuning.trials if trial.val is not None]
+    assert tuning.best.val == (min if metric == "rmse" else max)(scores)
+    assert tuning.settings.get("lr") != 1e-6
+    pruned = {trial.settings["lr"] for trial in tuning.trials if trial.state == "pruned"}
+    assert tuning.settings.get("lr") not in pruned
+    assert tuning.trials[0].val == hogzoo.train_splits("mlp", data, splits=[0, 1], **QUICK).val_mean
+    assert blind_preparer(Preparer(data), 0).data.labels[data.splits[0].test].isnan().all()
+
+
+TERMINATED = """
+import os, pathlib, signal, sys, time, torch, hogzoo
+
+class Net(torch.nn.Linear):
+    def __init__(self, features, classes):
+        super().__init__(features, classes)
+
+    def forward(self, graph, x):
+        if self.training:
+            os.kill(FIRST, signal.SIGTERM)
+            time.sleep(60)
+        return super().forward(x)
+
+FIRST = os.getpid()
+hogzoo.{}(Net, hogzoo.generate(60, 2), trials=2, out=sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize("command", ["tune", "compare"])
+def test_sigterm_is_no_death_of_a_trial(tmp_path, command):
+    script = [sys.executable, "-c", TERMINATED.format(command), tmp_path]
+    done = subprocess.run(script, capture_output=True, text=True, timeout=55)
+    assert done.returncode == -signal.SIGTERM, done.stderr
+    assert "Traceback" not in done.stderr
+    (deaths,) = tmp_path.rglob("running/0")
+    assert deaths.stat().st_size == 0
+
+
+def test_a_full_disk_gives_a_message_and_fails_no_trial(data, tmp_path, monkeypatch):
+    append, calls = JournalFileBackend.append_logs, iter(range(1000))
+
+    def sometimes_full(journal, logs):
+        if next(calls) in (3, 5, 7, 9):
+            with journal.path.open("a") as file:
+                file.write('{"op_co')
+            raise OSError(28, "No space left on device")
+        append(journal, logs)
+
+    monkeypatch.setattr(JournalFileBackend, "append_logs", sometimes_full)
+    for _ in range(4):
+        with pytest.raises(RunError, match="No space left"):
+            hogzoo.tune("mlp", data, trials=2, out=tmp_path, **QUICK)
+    resumed = hogzoo.tune("mlp", data, trials=2, out=tmp_path, **QUICK)
+    assert resumed == hogzoo.tune("mlp", data, trials=2, **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("journal.jsonl", '"values":[', '"values":null,"x":['),
+        ("journal.jsonl", '{"op_code":4', '[]\n{"op_code":4'),
+        ("journal.jsonl", '{"op_code":4', "[" * 100_000 + '\n{"op_code":4'),
+        ("study.json", '"identity": {', '"identity": 1, "x": {'),
+    ],
+    ids=["no value", "no record", "nested", "no identity"],
+)
+def test_an_edited_study_gives_a_message(data, tmp_path, name, old, new):
+    hogzoo.tune("mlp", data, trials=1, out=tmp_path, **QUICK)
+    (tmp_path / name).write_text((tmp_path / name).read_text().replace(old, new))
+    with pytest.raises(RunError, match="damaged"):
+        hogzoo.tune("mlp", data, trials=2, out=tmp_path, **QUICK)
+
+
+def test_a_study_of_version_1_is_left_whole_and_says_why(data, tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "study")
+    with pytest.raises(RunError, match=r"another version of hogzoo.*--settings"):
+        hogzoo.tune("mlp", data, trials=3, out=folder, **QUICK)
+    for file in FIXTURE.iterdir():
+        assert (folder / file.name).read_bytes() == file.read_bytes()
+    named = replace(data, name=read_settings(folder)["data"])
+    (cell,) = hogzoo.compare("mlp", named, splits=[0], settings_files=[folder], jobs=0).cells
+    assert read_settings(folder)["settings"].items() <= cell.settings.items()
 
 
 def test_a_database_is_shared_by_folders(data, tmp_path):
