@@ -6,6 +6,7 @@ from functools import cached_property
 import dgl
 
 from hogzoo.core import Model, Settings, Task
+from hogzoo.core.needs import WEIGHT
 from hogzoo.data import Dataset
 from hogzoo.errors import SettingError
 from hogzoo.models.presets import Preset
@@ -98,4 +99,13 @@ class Trained:
 
 
 def edge_notes(name: str, problem: Problem, data: Dataset) -> list[str]:
-    return [relation.note for relation in problem.relations.values() if relation.note]
+    """Whether the edges are a sample, and what the model does not see of them."""
+    notes = [relation.note for relation in problem.relations.values() if relation.note]
+    needs, types = problem.needs, len(data.edge_types or ())
+    if needs.relations and WEIGHT in data.graph.edata and not needs.uses_weights:
+        notes.append(f"{name} does not use the edge weights.")
+    if needs.relations and types > 1 and not needs.uses_types:
+        notes.append(
+            f"{name} sees the {types} edge types merged into one graph; rgcn tells them apart."
+        )
+    return notes

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hogzoo.core import Model, Relation
+from hogzoo.core.needs import FOLD
 from hogzoo.data import Dataset
 from hogzoo.errors import DataError
 from hogzoo.graph import csr_of
@@ -38,9 +39,7 @@ def transfer(run: Trained, data: Dataset) -> Transfer:
             f"{data.name} has {data.num_features} features; the run was trained on "
             f"{old.num_features}."
         )
-    data = in_terms_of(
-        old, data, getattr(needs, "uses_weights", True), getattr(needs, "uses_types", False)
-    )
+    data = in_terms_of(old, data, needs.uses_weights, needs.uses_types)
     by_id, nodes = same_ids(old, data), old.num_nodes
     if is_same_graph(old, data, by_id):
         return Transfer(run.model, run.problem, run.plan, data, by_id)
@@ -81,6 +80,8 @@ def transfer(run: Trained, data: Dataset) -> Transfer:
             )
         note += f" {kept:,} nodes keep their training label."
     problem = preparer.problem_with(model, run.config, labels)
+    if FOLD in needs.label_inputs:  # a node stays in the fold that it was trained in
+        problem.inputs[FOLD] = run.problem.inputs[FOLD][origin].masked_fill_(origin == NEW, -1)
 
     moved = model.restored(run.config, preparer.sizes(problem), _shared_weights(run.model))
     for relation, table in moved.edge_parameters().items():

@@ -117,8 +117,8 @@ def pack_problem(problem: Problem) -> dict[str, Tensor]:
     for name, relation in problem.relations.items():
         csr = csr_of(relation.graph)
         parts = {"indptr": csr.indptr, "indices": csr.indices, "weight": relation.weight}
-        if relation.adjacent is not None:
-            parts["adjacent"] = relation.adjacent
+        optional = {"adjacent": relation.adjacent, "types": relation.types}
+        parts |= {key: values for key, values in optional.items() if values is not None}
         tensors |= with_prefix(f"relation/{name}", parts)
     for name in problem.needs.node_inputs:
         tensors |= with_prefix(f"input/{name}", _pack_rows(problem.inputs[name]))
@@ -128,10 +128,10 @@ def pack_problem(problem: Problem) -> dict[str, Tensor]:
 def unpack_relation(name: str, note: str | None, nodes: int, tensors: Tensors) -> Relation:
     parts = under(f"relation/{name}", tensors)
     csr = _checked_csr(parts, nodes)
-    edge_values = [parts[key] for key in ("weight", "adjacent") if key in parts]
+    edge_values = [parts[key] for key in ("weight", "adjacent", "types") if key in parts]
     if csr.rows != nodes or any(values.shape[-1] != csr.entries for values in edge_values):
         raise ValueError(f"the relation {name} does not fit the graph")
-    return Relation(to_dgl(csr), parts["weight"], parts.get("adjacent"), note)
+    return Relation(to_dgl(csr), parts["weight"], parts.get("adjacent"), note, parts.get("types"))
 
 
 def unpack_input(name: str, nodes: int, tensors: Tensors) -> Tensor | SparseRows:

@@ -70,6 +70,15 @@ class Predictor:
     def _read_out(self, nodes: Tensor, embed: bool) -> Tensor:
         if not len(nodes):  # only a result tells its width
             return self._read_out(nodes.new_zeros(1), embed)[:0]
+        if not (groups := self.problem.out_of_fold(nodes)):
+            return self._as_given(nodes, embed)
+        parts = []
+        for places, problem in groups:
+            scorer = self if problem is self.problem else Predictor(self.model, problem, self.plan)
+            parts.append(scorer._as_given(nodes[places], embed))
+        return torch.cat(parts)[torch.cat([places for places, _ in groups]).argsort()]
+
+    def _as_given(self, nodes: Tensor, embed: bool) -> Tensor:
         if self.model.training:
             self.model.eval()
         with use_backend(self.plan.backend):

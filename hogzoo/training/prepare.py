@@ -1,6 +1,7 @@
 """From a data set and a model's needs to the problem that the model reads."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 from torch import Tensor
@@ -96,5 +97,9 @@ class Preparer:
 
     def _sizes(self, edges: dict[str, int]) -> Sizes:
         data = self.data
+        x = self._source("none").features
+        density = x.values.numel() / prod(x.shape) if isinstance(x, SparseRows) else None
         types = (len(names) if names else 1 for names in (data.edge_types, data.node_types))
-        return Sizes(data.num_features, data.num_classes, data.num_nodes, edges, data.task, *types)
+        return Sizes(
+            data.num_features, data.num_classes, data.num_nodes, edges, data.task, *types, density
+        )

@@ -198,7 +198,19 @@ def test_a_version_1_run_still_opens_and_scores_new_nodes(folder, tmp_path):
     for data, file in ((None, "predictions.csv"), (kept / "grown", "grown.csv")):
         expected = pd.read_csv(kept / folder / file, dtype={"id": str}, keep_default_na=False)
         actual = hogzoo.predict(loaded, data).table().to_frame()
+        if loaded.model.predicts_from_labels():  # it gave a training node its own label
+            training = {loaded.data.node_ids[node] for node in loaded.data.splits[0].train}
+            actual, expected = (each[~each["id"].isin(training)] for each in (actual, expected))
         pd.testing.assert_frame_equal(actual, expected, check_dtype=False, atol=1e-5)
+
+
+def test_a_version_1_checkpoint_resumes(tmp_path):
+    kept = shutil.copytree(Path(__file__).parent / "version_1" / "unfinished", tmp_path / "kept")
+    options = {"splits": [0, 1], "epochs": 4, "hidden": 2, "dropout": 0, "input_dropout": 0}
+    data = hogzoo.generate(40, 2, num_features=3, num_splits=2)
+    result = hogzoo.train_splits("gcn", data, out=kept, resume=True, device="cpu", **options)
+    losses = [epoch.loss for epoch in result.runs[1].history]
+    assert losses == pytest.approx([0.74139, 0.73763, 0.73405, 0.73056], abs=2e-5)
 
 
 def test_a_run_is_not_resumed_under_another_metric(tmp_path):
