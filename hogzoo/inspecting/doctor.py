@@ -68,6 +68,16 @@ def _backend(name: str, device: str) -> str:
     return f"computes a weighted sum correctly on {device}"
 
 
+def _triton(device: str) -> str:
+    import torch
+
+    from hogzoo.kernels.gpu_check import check_triton
+
+    if fault := check_triton(torch.device(device), afresh=True):
+        raise RuntimeError(f"on {device}, {fault.text}; auto uses the torch back end there")
+    return f"every kernel agrees with torch on {device}"
+
+
 def _check(name: str, probe: Callable[[], str]) -> Check:
     try:
         return Check(name, True, probe())
@@ -88,7 +98,11 @@ def _checks() -> Iterator[Check]:
     yield _check("processor", _processor)
     yield (gpu := _check("gpu", _gpu))
     yield _check("data", _folders)
-    for backend in ("dgl", "numba"):
+    for backend in ("dgl", "numba", "torch"):
         yield _check(f"back end {backend}", partial(_backend, backend, "cpu"))
     if gpu.ok and gpu.detail != "none":
-        yield _check("back end triton", partial(_backend, "triton", "cuda"))
+        import torch
+
+        for device in (f"cuda:{index}" for index in range(torch.cuda.device_count())):
+            yield _check("back end torch", partial(_backend, "torch", device))
+            yield _check("back end triton", partial(_triton, device))

@@ -10,26 +10,41 @@ from types import SimpleNamespace
 
 import torch
 import triton
-from triton.backends.compiler import GPUTarget
-from triton.runtime.jit import JITFunction
+from triton.runtime import jit
 
+from hogzoo.kernels import examples, ops
 from hogzoo.kernels.cuda import attention, sparse
 
 
-def compile_in_place_of_launching(architecture):
+def name_a_target(architecture):
+    if triton.__version__.startswith("2."):
+        from triton.compiler import compiler
+
+        jit.get_current_device = jit.set_current_device = jit.get_cuda_stream = lambda *_: 0
+        jit.JITFunction._conclude_device_type = lambda *_: "cuda"
+        compiler.get_cuda_capability = lambda _: architecture
+        compiler.get_current_device = lambda: 0
+        compiler.make_stub = lambda *_, **__: None
+        compiler.CompiledKernel = lambda function, _, metadata, asm: SimpleNamespace(asm=asm)
+        return
+    from triton.backends.compiler import GPUTarget
+
     driver = SimpleNamespace(
         get_current_device=lambda: 0,
         get_current_stream=lambda device: 0,
         get_current_target=lambda: GPUTarget("cuda", architecture, 32),
     )
     triton.runtime.driver.set_active(driver)
-    kernels, run = {}, JITFunction.run
 
-    def compile_only(function, *arguments, warmup, **options):
+
+def compile_in_place_of_launching():
+    kernels, run = {}, jit.JITFunction.run
+
+    def compile_only(function, *arguments, warmup=False, **options):
         kernel = run(function, *arguments, warmup=True, **options)
-        kernels[kernel.hash] = kernel
+        kernels[id(kernel)] = function.__name__, kernel.asm
 
-    JITFunction.run = compile_only
+    jit.JITFunction.run = compile_only
     return kernels
 
 
@@ -66,14 +81,17 @@ def launch_everything(rows, entries):
 
 
 if __name__ == "__main__":
-    kernels = compile_in_place_of_launching(int(sys.argv[1]))
+    name_a_target(int(sys.argv[1]))
+    kernels = compile_in_place_of_launching()
+    for name, arguments in examples.calls(examples.Example(torch.device("cpu"))):
+        ops.implementation("triton", name)(*arguments)
     launch_everything(rows=37, entries=1001)
     variants = len(kernels)
     # Unless told otherwise, Triton compiles apart for integers that are 1 or multiples of 16.
     for rows, entries in ((1, 1), (48, 4096), (5, 0)):
         launch_everything(rows, entries)
     compiled = [
-        {"name": kernel.name, "cubin": len(kernel.asm["cubin"]), "ptx": kernel.asm["ptx"]}
-        for kernel in kernels.values()
+        {"name": name, "cubin": len(asm["cubin"]), "ptx": asm["ptx"]}
+        for name, asm in kernels.values()
     ]
     print(json.dumps({"kernels": compiled, "recompiled": len(kernels) - variants}))

@@ -23,7 +23,7 @@ def test_every_kernel_compiles_once_and_without_atomics(architecture, tmp_path):
     )
     assert process.returncode == 0, process.stderr
     result = json.loads(process.stdout)
-    assert {kernel["name"] for kernel in result["kernels"]} == KERNELS
+    assert {kernel["name"] for kernel in result["kernels"]} >= KERNELS
     assert result["recompiled"] == 0
     for kernel in result["kernels"]:
         assert kernel["cubin"] > 0

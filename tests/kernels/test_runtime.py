@@ -40,3 +40,18 @@ def test_only_the_run_that_compiles_says_so(tmp_path):
         for _ in range(2)
     ]
     assert [log.count("Compiling kernels") for log in logs] == [1, 0]
+
+
+def test_threads_may_share_numbas_workqueue_layer():
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+import dgl, torch
+from hogzoo.nn import HOGConv
+graph, feat, conv = dgl.rand_graph(2000, 100_000), torch.randn(2000, 64), HOGConv(64, 64)
+with ThreadPoolExecutor(4) as pool:
+    first, *others = pool.map(lambda _: conv(graph, feat), range(100))
+assert all(torch.allclose(first, other, atol=1e-5) for other in others)
+"""
+    env = os.environ | {"NUMBA_THREADING_LAYER": "workqueue"}
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

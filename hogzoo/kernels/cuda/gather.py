@@ -66,7 +66,8 @@ def _gather(
             if weights is not None:
                 summed += tl.sum(tl.load(weights + edges, live, 0.0)[:, None] * theirs, 0)
             elif SUMS:
-                summed += tl.sum(theirs, 0)
+                # Older Tritons abort on a loop that sums a bare load.
+                summed += tl.sum(live.to(REAL)[:, None] * theirs, 0)
             if own is not None:
                 dots = tl.sum(mine[None, :] * theirs, 1)
                 if WIDTH > LANES:

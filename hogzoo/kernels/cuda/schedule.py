@@ -72,10 +72,11 @@ def any_piece(
     """``piece`` where nothing is summed, so that one launch takes the windows, then the heads."""
     # Before 3.6, Triton cannot compile a run-time `if` around these. A head skips the search.
     in_tail = number < windows
-    tail = piece(indptr, tl.where(in_tail, rows, 1), segment, tl.where(in_tail, number, 0), True)
-    head = piece(indptr, rows, segment, tl.where(in_tail, 0, number - windows), False)
-    row = tl.where(in_tail, tail[0], head[0])
-    return row, tl.where(in_tail, tail[1], head[1]), tl.where(in_tail, tail[2], head[2])
+    searched, window = tl.where(in_tail, rows, 1), tl.where(in_tail, number, 0)
+    tail_row, tail_low, tail_high = piece(indptr, searched, segment, window, True)
+    row, low, high = piece(indptr, rows, segment, tl.where(in_tail, 0, number - windows), False)
+    row = tl.where(in_tail, tail_row, row)
+    return row, tl.where(in_tail, tail_low, low), tl.where(in_tail, tail_high, high)
 
 
 @triton.jit
