@@ -1,72 +1,122 @@
-"""A full-batch HOG-GCN epoch (training step and validation pass) against plain DGL and PyG."""
+"""Full-batch epochs, each a training step and a validation pass, against the strongest peer.
 
-from collections.abc import Callable
+Where a library offers several ways to write a model, a short trial chooses its fastest for each
+graph. Input dropout is off unless it is set, which is the peers' best case.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import click
 import psutil
 import torch
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
 import hogzoo
-from benchmarks.graphs import PAPER, load
-from benchmarks.plain_hog_gcn import InDGL, InPyG, PlainHOGGCN
-from benchmarks.timing import OURS, race, report
+from benchmarks.graphs import load
+from benchmarks.peers import InDGL, InPyG, InTorch, SparseFeatures
+from benchmarks.plain_models import PlainHOGGCN, PlainStack
+from benchmarks.stock_layers import FORMS, StockStack
+from benchmarks.timing import OURS, STRONGEST, race, report, with_strongest
 from hogzoo.runs.request import Request
 from hogzoo.runs.runner import Runner
 from hogzoo.training import Preparer, Trainer
 
+GRAPHS = "cora,pubmed,chameleon-filtered,minesweeper,tolokers,dense-128"
+OPERATIONS = {"torch": InTorch, "DGL": InDGL, "PyG": InPyG}
+Forward = Callable[[Tensor | None], list[Tensor]]
 
-def _plain_epoch(trainer: Trainer, data: hogzoo.Dataset, hop: Any) -> Callable[[], float]:
-    model, config, split = PlainHOGGCN(trainer.model), trainer.config, data.splits[0]
-    features, labels, hops = data.features.to_dense(), data.labels, [hop, hop]
-    known = torch.zeros(data.num_nodes, data.num_classes)
-    known[split.train] = one_hot(labels[split.train], data.num_classes).float()
-    groups = [{"params": model.dense_parameters()}, {"params": [model.log_t], "weight_decay": 0}]
+
+def full_batch_trainer(model: str, data: hogzoo.Dataset, settings: dict[str, Any]) -> Trainer:
+    request = Request.of(model, settings | {"device": "cpu", "batch_size": 0})
+    return Runner(request, Preparer(data)).trainer()
+
+
+def _ways(peer: str, name: str, trainer: Trainer, x: Tensor) -> Iterator[tuple[nn.Module, Forward]]:
+    (edges,) = trainer.problem.relations.values()
+    if name != "hog-gcn" and peer in FORMS:
+        for form in FORMS[peer](name, edges):
+            model = StockStack(trainer.model, form)
+            yield model, partial(model, x)
+    # PyG holds several tensors of edges x width.
+    messages = 4 * len(edges.weight) * min(x.shape[1], trainer.config.hidden)
+    if peer != "PyG" or (name == "hog-gcn" and 5 * messages < psutil.virtual_memory().available):
+        model = (PlainHOGGCN if name == "hog-gcn" else PlainStack)(trainer.model)
+        hops = [OPERATIONS[peer](edges.graph, edges.weight)] * len(model.convs)
+        yield model, partial(model, hops, SparseFeatures.if_faster(x))
+
+
+def _epoch(
+    trainer: Trainer, data: hogzoo.Dataset, model: Any, forward: Forward
+) -> Callable[[], float]:
+    config, split = trainer.config, data.splits[0]
+    labels, known = data.labels[split.train], torch.zeros(data.num_nodes, data.num_classes)
+    known[split.train] = one_hot(labels, data.num_classes).float()
+    groups = [
+        {"params": [parameter for name, parameter in model.named_parameters() if name != "log_t"]}
+    ]
+    if hasattr(model, "log_t"):
+        groups.append({"params": [model.log_t], "weight_decay": 0})
     optimiser = torch.optim.Adam(groups, config.lr, weight_decay=config.weight_decay, fused=True)
 
-    with torch.no_grad():
-        ours = trainer.predictor.logits(torch.arange(data.num_nodes))
-        torch.testing.assert_close(model.eval()(hops, features)[0], ours, rtol=1e-3, atol=1e-4)
+    @torch.no_grad()
+    def logits() -> Tensor:
+        model.eval()
+        return forward(None)[0]
 
     def epoch() -> float:
         optimiser.zero_grad()
-        outputs = model.train()(hops, features, known)
-        sum(cross_entropy(out[split.train], labels[split.train]) for out in outputs).backward()
+        model.train()
+        outputs = (out.index_select(0, split.train) for out in forward(known))
+        sum(cross_entropy(out, labels) for out in outputs).backward()
         optimiser.step()
-        with torch.no_grad():
-            return data.score(model.eval()(hops, features)[0][split.val], split.val)
+        return data.score(logits()[split.val], split.val)
 
+    ours = trainer.logits(torch.arange(data.num_nodes))
+    torch.testing.assert_close(logits(), ours, rtol=1e-3, atol=1e-4)
     return epoch
 
 
-def _time(name: str, peers: list[str], settings: dict[str, str]) -> dict[str, float]:
+def _fastest(epochs: list[Callable[[], float]]) -> Callable[[], float]:
+    if len(epochs) == 1:
+        return epochs[0]
+    trial = race({str(at): epoch for at, epoch in enumerate(epochs)}, seconds=0.05, rounds=1)
+    return epochs[int(min(trial, key=trial.get))]
+
+
+def _time(
+    model: str, name: str, peers: list[str], settings: dict[str, str], compiled: bool
+) -> dict[str, float]:
     data = load(name)
-    runner = Runner(
-        Request.of("hog-gcn", settings | {"device": "cpu", "batch_size": 0}), Preparer(data)
-    )
-    trainer = runner.trainer()
-    pairs = trainer.problem.relations["pairs"]
+    trainer = full_batch_trainer(model, data, settings)
     sides = {OURS: trainer.epoch}
-    if "DGL" in peers:
-        sides["DGL"] = _plain_epoch(trainer, data, InDGL(pairs.graph, pairs.weight))
-    # PyG holds several tensors of edges x width.
-    messages = 4 * len(pairs.weight) * min(data.num_features, trainer.config.hidden)
-    if "PyG" in peers and 5 * messages < psutil.virtual_memory().available:
-        sides["PyG"] = _plain_epoch(trainer, data, InPyG(pairs.graph, pairs.weight))
-    return race(sides)
+    for peer in peers:
+        ways = list(_ways(peer, model, trainer, data.features.to_dense()))
+        if compiled:
+            torch.compiler.reset()
+            again = _ways(peer, model, trainer, data.features.to_dense())
+            ways += [(module, torch.compile(forward, dynamic=False)) for module, forward in again]
+        if ways:
+            sides[peer] = _fastest([_epoch(trainer, data, *way) for way in ways])
+    return with_strongest(race(sides, seconds=0.45))
 
 
 @click.command(help=__doc__)
-@click.option("--data", default=",".join(PAPER), help="Names, or dense-128, dense-300, dense-768.")
-@click.option("--peers", default="DGL,PyG")
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE")
-def main(data: str, peers: str, settings: tuple[str, ...]) -> None:
+@click.option("--models", default="gcn,sage,gat,hog-gcn")
+@click.option("--data", default=GRAPHS, help="Names, or dense-128, dense-300, dense-768.")
+@click.option("--peers", default=",".join(OPERATIONS))
+@click.option("--compile", "compiled", is_flag=True, help="Also try torch.compile on each peer.")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Sizes and rates.")
+def main(models: str, data: str, peers: str, compiled: bool, settings: tuple[str, ...]) -> None:
     # hogzoo avoids denormal numbers, which weight decay makes and which are slow; so may the peers.
     torch.set_flush_denormal(True)
-    chosen, changed = peers.split(","), dict(pair.split("=") for pair in settings)
-    results = {name: _time(name, chosen, changed) for name in data.split(",")}
-    report("HOG-GCN epoch", results, chosen)
+    chosen = peers.split(",")
+    changed = {"input_dropout": "0"} | dict(pair.split("=") for pair in settings)
+    for model in models.split(","):
+        results = {name: _time(model, name, chosen, changed, compiled) for name in data.split(",")}
+        report(f"{model} epoch", results, [*chosen, STRONGEST])
 
 
 if __name__ == "__main__":

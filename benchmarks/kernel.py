@@ -1,15 +1,15 @@
-"""``weighted_sum`` on A + A^2, forward and both gradients, against DGL and torch.sparse."""
+"""``weighted_sum`` and its gradients, with and without weights, against DGL and torch.sparse."""
 
-import warnings
 from collections.abc import Callable
+from functools import partial
 
 import click
 import dgl
-import dgl.function as fn
 import torch
 from torch import Tensor
 
 from benchmarks.graphs import load
+from benchmarks.peers import Layout
 from benchmarks.timing import OURS, race, report
 from hogzoo.graph import k_hop_graph
 from hogzoo.nn import weighted_sum
@@ -17,10 +17,9 @@ from hogzoo.nn import weighted_sum
 Side = Callable[[], tuple[Tensor, ...]]
 
 
-def with_gradients(
-    forward: Callable[[Tensor, Tensor], Tensor], feat: Tensor, weight: Tensor, grad: Tensor
-) -> Side:
-    inputs = feat.clone().requires_grad_(), weight.clone().requires_grad_()
+def with_gradients(forward: Callable[..., Tensor], *inputs_and_grad: Tensor) -> Side:
+    *inputs, grad = inputs_and_grad
+    inputs = [tensor.clone().requires_grad_() for tensor in inputs]
 
     def run() -> tuple[Tensor, ...]:
         out = forward(*inputs)
@@ -29,22 +28,14 @@ def with_gradients(
     return run
 
 
+def _layout(graph: dgl.DGLGraph, device: torch.device) -> Layout:
+    return Layout(*(ends.to(device) for ends in graph.edges()[::-1]), (graph.num_nodes(),) * 2)
+
+
 def torch_sparse(graph: dgl.DGLGraph, feat: Tensor, weight: Tensor, grad: Tensor) -> Side:
-    """Two CSR products and ``sampled_addmm``, with int32 indices and the transpose cached."""
-    warnings.filterwarnings("ignore", "Sparse")
-    shape, device = (graph.num_nodes(),) * 2, feat.device
-    rows, columns, _ = (part.int().to(device) for part in graph.adj_tensors("csc"))
-    back_rows, back_columns, order = (part.int().to(device) for part in graph.adj_tensors("csr"))
-
-    def run() -> tuple[Tensor, ...]:
-        matrix = torch.sparse_csr_tensor(rows, columns, weight, shape)
-        transposed = torch.sparse_csr_tensor(
-            back_rows, back_columns, weight.index_select(0, order), shape
-        )
-        weight_grad = torch.sparse.sampled_addmm(matrix, grad, feat.t(), beta=0).values()
-        return matrix @ feat, transposed @ grad, weight_grad
-
-    return run
+    """Two CSR products and ``sampled_addmm``. Each call has new weights, as in training."""
+    layout = _layout(graph, feat.device)
+    return with_gradients(lambda x, w: layout.times(w.view(-1), x), feat, weight, grad)
 
 
 def check_agreement(sides: dict[str, Side]) -> None:
@@ -54,34 +45,45 @@ def check_agreement(sides: dict[str, Side]) -> None:
             torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-2)
 
 
-def _time(graph: dgl.DGLGraph, width: int) -> dict[str, float]:
-    def update_all(feat: Tensor, weight: Tensor) -> Tensor:
-        with graph.local_scope():
-            graph.ndata["x"], graph.edata["w"] = feat, weight
-            graph.update_all(fn.u_mul_e("x", "w", "m"), fn.sum("m", "y"))
-            return graph.ndata["y"]
-
-    feat, grad = torch.randn(2, graph.num_nodes(), width)
+def _weighted(graph: dgl.DGLGraph, feat: Tensor, grad: Tensor) -> dict[str, Side]:
     inputs = feat, torch.rand(graph.num_edges()), grad
-    sides = {
-        OURS: with_gradients(lambda feat, weight: weighted_sum(graph, feat, weight), *inputs),
-        "DGL": with_gradients(update_all, *inputs),
+    return {
+        OURS: with_gradients(partial(weighted_sum, graph), *inputs),
+        "DGL": with_gradients(partial(dgl.ops.u_mul_e_sum, graph), *inputs),
         "torch.sparse": torch_sparse(graph, *inputs),
     }
-    check_agreement(sides)
-    return race(sides, seconds=0.6)
+
+
+def _unweighted(graph: dgl.DGLGraph, feat: Tensor, grad: Tensor) -> dict[str, Side]:
+    layout, ones = _layout(graph, feat.device), torch.ones(graph.num_edges())
+    return {
+        OURS: with_gradients(lambda feat: weighted_sum(graph, feat, None), feat, grad),
+        "DGL": with_gradients(partial(dgl.ops.copy_u_sum, graph), feat, grad),
+        "torch.sparse": with_gradients(partial(layout.times, ones), feat, grad),
+    }
+
+
+SUMS = {"weighted": (_weighted, (48, 64, 256)), "unweighted": (_unweighted, (16, 64, 256))}
+
+
+def _graph(name: str) -> dgl.DGLGraph:
+    return k_hop_graph(load(name.removesuffix("^2")).graph.int(), 2 if name.endswith("^2") else 1)
 
 
 @click.command(help=__doc__)
-@click.option("--data", default="texas,cora,citeseer,film,pubmed,chameleon,minesweeper")
-@click.option("--widths", default="64,256")
-def main(data: str, widths: str) -> None:
-    results = {}
-    for name in data.split(","):
-        graph = k_hop_graph(load(name).graph.int())
-        for width in widths.split(","):
-            results[f"{name}, width {width}"] = _time(graph, int(width))
-    report("Weighted sum, forward and both gradients", results, ["DGL", "torch.sparse"])
+@click.option("--sums", default=",".join(SUMS))
+@click.option("--data", default="cora^2,pubmed^2,pubmed,squirrel,tolokers", help="^2 is A + A^2.")
+@click.option("--widths", help="In place of each sum's own three.")
+def main(sums: str, data: str, widths: str | None) -> None:
+    graphs = {name: _graph(name) for name in data.split(",")}
+    for kind in sums.split(","):
+        (make_sides, usual), results = SUMS[kind], {}
+        for name, graph in graphs.items():
+            for width in map(int, widths.split(",")) if widths else usual:
+                sides = make_sides(graph, *torch.randn(2, graph.num_nodes(), width))
+                check_agreement(sides)
+                results[f"{name}, width {width}"] = race(sides, seconds=0.3)
+        report(f"The {kind} sum, forward and gradients", results, ["DGL", "torch.sparse"])
 
 
 if __name__ == "__main__":

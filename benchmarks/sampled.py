@@ -13,7 +13,8 @@ from torch.nn.functional import cross_entropy, dropout, one_hot
 
 import hogzoo
 from benchmarks.graphs import load
-from benchmarks.plain_hog_gcn import InDGL, PlainHOGGCN
+from benchmarks.peers import InDGL
+from benchmarks.plain_models import PlainHOGGCN
 from benchmarks.timing import OURS, race, report
 from hogzoo.runs.request import Request
 from hogzoo.runs.runner import Runner

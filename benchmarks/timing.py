@@ -12,6 +12,7 @@ import torch
 from tabulate import tabulate
 
 OURS = "hogzoo"
+STRONGEST = "strongest"
 
 
 def race(
@@ -41,6 +42,10 @@ def race(
                 if perf_counter() > turn_ends:
                     break
     return {name: 1000 * median(values) for name, values in times.items()}
+
+
+def with_strongest(times: dict[str, float]) -> dict[str, float]:
+    return times | {STRONGEST: min(time for side, time in times.items() if side != OURS)}
 
 
 def machine(packages: Iterable[str] = ("torch", "dgl", "torch_geometric", "numba")) -> str:
