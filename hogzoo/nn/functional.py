@@ -106,24 +106,34 @@ def weighted_sum(
 def edge_dot(
     graph: dgl.DGLGraph, src_feat: Tensor, dst_feat: Tensor, backend: str = "auto"
 ) -> Tensor:
-    """``apply_edges(u_dot_v)`` for two matrices: one value for each edge, in float32 or wider."""
+    """``apply_edges(u_dot_v)``, in float32 or wider.
+
+    As in DGL the last axis stays: two matrices give edges x 1, and heads give edges x heads x 1.
+    """
     backend, csr = choose_backend(backend, src_feat.device), csr_of(graph, src_feat.device)
     check_rows("src_feat", src_feat, csr.columns, "source nodes")
     check_rows("dst_feat", dst_feat, csr.rows, "destination nodes")
-    if src_feat.dim() != 2 or src_feat.shape[1:] != dst_feat.shape[1:]:
+    if src_feat.dim() < 2 or src_feat.shape[1:] != dst_feat.shape[1:]:
         shapes = f"{tuple(src_feat.shape)} and {tuple(dst_feat.shape)}"
-        raise SettingError(f"Expected two matrices of one width, not {shapes}.")
+        raise SettingError(f"Expected rows of one width at both ends, not {shapes}.")
     node_type, _ = value_types(backend, src_feat, dst_feat)
     src_feat, dst_feat = cast(src_feat, node_type), cast(dst_feat, node_type)
     if backend == "dgl":
         return reference.edge_dot(graph, src_feat, dst_feat)
-    return kernels.sddmm(backend, csr, dst_feat, src_feat)
+    if src_feat.dim() == 2:
+        return kernels.sddmm(backend, csr, dst_feat, src_feat).unsqueeze(1)
+    heads = zip(src_feat.unbind(1), dst_feat.unbind(1), strict=True)
+    return torch.stack([edge_dot(graph, *head, backend) for head in heads], 1)
 
 
 def normalise_rows(
     graph: dgl.DGLGraph, weight: Tensor, scale: Tensor | None = None, backend: str = "auto"
 ) -> Tensor:
-    """``scale * weight`` over its sum on each node's in-edges; zero where that sum is zero."""
+    """``scale * weight`` over its sum on each node's in-edges; zero where that sum is zero.
+
+    The result has the shape of ``weight``.
+    """
+    shape = weight.shape
     backend, csr = choose_backend(backend, weight.device), csr_of(graph, weight.device)
     _, edge_type = value_types(backend, weight, scale)
     weight = cast(_one_for_each_edge("weight", weight, csr.entries), edge_type)
@@ -131,8 +141,10 @@ def normalise_rows(
         scale = torch.ones_like(weight)
     scale = cast(_one_for_each_edge("scale", scale, csr.entries), edge_type)
     if backend == "dgl":
-        return reference.normalise_rows(graph, scale * weight)
-    return kernels.normalise(backend, csr, weight, scale)
+        shares = reference.normalise_rows(graph, scale * weight)
+    else:
+        shares = kernels.normalise(backend, csr, weight, scale)
+    return shares if len(shape) == 1 else shares.view(shape)
 
 
 def propagate_linear(

@@ -35,7 +35,7 @@ def weighted_sum(graph: dgl.DGLGraph, feat: Tensor, weight: Tensor | None) -> Te
 
 @_on_dgl
 def edge_dot(graph: dgl.DGLGraph, src_feat: Tensor, dst_feat: Tensor) -> Tensor:
-    return dgl.ops.u_dot_v(_local(graph, src_feat.device), src_feat, dst_feat).squeeze(-1)
+    return dgl.ops.u_dot_v(_local(graph, src_feat.device), src_feat, dst_feat)
 
 
 @_on_dgl

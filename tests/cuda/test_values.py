@@ -121,7 +121,7 @@ def check_sum(device, graph, width, dtype=torch.float32, **options):
 def check_dot(device, graph, width, dtype=torch.float32, **options):
     check(
         device,
-        lambda *feats: edge_dot(graph, *feats, "triton"),
+        lambda *feats: edge_dot(graph, *feats, "triton").flatten(),
         lambda *feats: dense_dot(graph, *feats),
         torch.randn(graph.num_src_nodes(), width, dtype=dtype),
         torch.randn(graph.num_dst_nodes(), width, dtype=dtype),
@@ -240,7 +240,7 @@ def test_offsets_pass_32_bits(device):
     graph = dgl.graph(([2, 1], [0, 2]))
     out = weighted_sum(graph, feat, torch.ones(2, device=device), "triton", start=feat)
     assert out.tolist() == [[6, 8], [3, 4], [8, 10]]
-    assert edge_dot(graph, feat, feat, "triton").tolist() == [17, 39]
+    assert edge_dot(graph, feat, feat, "triton").tolist() == [[17], [39]]
 
 
 def test_a_row_without_weight_has_no_shares(device):
@@ -295,7 +295,9 @@ def test_a_large_graph_gives_the_same_bits_each_time(width):
 
     def run(device, dtype):
         inputs = [tensor.to(device, dtype).requires_grad_() for tensor in (feat, weight)]
-        shares = normalise_rows(graph, inputs[1] + edge_dot(graph, inputs[0], inputs[0]).sigmoid())
+        shares = normalise_rows(
+            graph, inputs[1] + edge_dot(graph, inputs[0], inputs[0]).flatten().sigmoid()
+        )
         out = weighted_sum(graph, inputs[0], shares)
         return out, *torch.autograd.grad(out, inputs, grad.to(out))
 

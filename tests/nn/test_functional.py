@@ -89,7 +89,7 @@ def test_edge_dot(backend, name):
     src, dst = (ends.long() for ends in graph.edges())
     check(
         lambda left, right: edge_dot(graph, left, right, backend),
-        lambda left, right: (left[src] * right[dst]).sum(1),
+        lambda left, right: (left[src] * right[dst]).sum(1, keepdim=True),
         *torch.randn(2, 24, 7),
     )
 
@@ -116,6 +116,19 @@ def test_shapes_follow_update_all(backend, feat_shape, weight_shape):
     graph.ndata["x"], graph.edata["w"] = feat, weight
     graph.update_all(fn.u_mul_e("x", "w", "m"), fn.sum("m", "y"))
     assert_close(weighted_sum(graph, feat, weight, backend), graph.ndata["y"])
+
+
+@on_backends
+@pytest.mark.parametrize("shape", [(1,), (4,), (2, 3)])
+def test_edge_dot_has_the_shape_of_u_dot_v(backend, shape):
+    graph, (left, right) = GRAPHS["random"](), torch.randn(2, 24, *shape)
+    assert_close(edge_dot(graph, left, right, backend), dgl.ops.u_dot_v(graph, left, right))
+
+
+@on_backends
+@pytest.mark.parametrize("shape", [(50,), (50, 1)])
+def test_normalise_rows_keeps_the_shape(backend, shape):
+    assert normalise_rows(GRAPHS["random"](), torch.rand(shape), backend=backend).shape == shape
 
 
 def test_float64_passes_gradcheck_with_strided_inputs():
