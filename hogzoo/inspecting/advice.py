@@ -29,13 +29,5 @@ def advice(
         names, baseline = (["linkx"], "") if data.is_featureless else (["sage"], " against mlp")
     if len(data.edge_types or ()) > 1:
         further += ", and rgcn for the edge types"
-    *first, last = (name for name in ("hog-plus", *names) if _suits(name, data))
+    *first, last = (name for name in ("hog-plus", *names) if MODELS[name].suits(data.task))
     return f"{finding}: try {', '.join(first)}{' or ' * bool(first)}{last}{baseline}{further}."
-
-
-def _suits(name: str, data: Dataset) -> bool:
-    model = MODELS[name]
-    declared = model.needs_classes
-    return data.task.has_classes or not (
-        model.needs(model.Config()).labels if declared is None else declared
-    )

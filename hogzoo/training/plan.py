@@ -1,6 +1,8 @@
-"""Choosing the device, and full-batch or sampled training, from sizes and free memory."""
+"""Choosing full-batch or sampled training from the sizes and the machine.
 
-import os
+What is free at the moment can refuse a plan, but never changes one, so that a seed repeats.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -9,20 +11,19 @@ import torch
 
 from hogzoo.core import Model, Needs, Settings, Sizes
 from hogzoo.errors import SettingError
-from hogzoo.kernels import choose_backend
-from hogzoo.kernels.memory import CPU, free_memory, gigabytes, require_memory
-from hogzoo.sampling import ALL, check_fanouts
+from hogzoo.kernels.backends import asked_for, choose_backend
+from hogzoo.kernels.memory import CPU, free_memory, gigabytes, require_memory, total_memory
+from hogzoo.sampling import check_fanouts
 from hogzoo.training.compute import Compute
+from hogzoo.training.footprint import BYTES_PER_PARAMETER, BYTES_PER_STORED_EDGE, Footprint
 
 FULL_BATCH = 0
 DEFAULT_BATCH_SIZE = 1024
 LARGEST_FULL_BATCH = 100_000
-"""Nodes. On a larger graph, the many steps of a sampled epoch reach a good score sooner."""
+"""Nodes. On a CPU and a larger graph, a sampled epoch's many steps reach a good score sooner."""
 
-_USABLE = 0.8
-# A parameter has its value, gradient, two moments and best value.
-_BYTES_PER_PARAMETER = 20
-_BYTES_PER_STORED_EDGE = 24
+# Of the memory. Other programs use the host's too, so half is left where sampling loses nothing.
+_MOST, _HALF = 0.8, 0.5
 
 
 @dataclass(frozen=True)
@@ -52,63 +53,9 @@ class BatchPlan:
         return f"{', '.join(details)} ({self.reason}), on {self.device} with {self.backend}"
 
 
-def choose_device(name: str | torch.device) -> torch.device:
-    """``auto`` is a GPU if there is one. Under ``torchrun`` each process takes its own."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, number = str(name).partition(":")
-    if kind == "cpu":
-        return CPU
-    if kind != "cuda" or not (number or "0").isdigit():
-        raise SettingError(f"Unknown device {name!r}. Known: auto, cpu, cuda, cuda:N.")
-    index, count = int(number or os.environ.get("LOCAL_RANK", "0")), torch.cuda.device_count()
-    if index >= count:
-        raise SettingError(
-            f"There is no CUDA device {index}: torch {torch.__version__} sees {count}. "
-            "Use the device cpu."
-        )
-    return torch.device("cuda", index)
-
-
-@dataclass(frozen=True)
-class _Footprint:
-    """Estimated bytes."""
-
-    needs: Needs
-    sizes: Sizes
-    parameters: int
-
-    def _activations(self, nodes: float, edges: float) -> float:
-        per_class = self.needs.class_floats + 4 * (1 + self.needs.steps)
-        per_node = self.needs.node_floats + self.sizes.classes * per_class
-        return 4 * nodes * per_node + edges * (4 * self.needs.edge_floats + _BYTES_PER_STORED_EDGE)
-
-    @property
-    def edges(self) -> int:
-        return sum(self.sizes.edges.values())
-
-    def full_batch(self) -> float:
-        return self.parameters * _BYTES_PER_PARAMETER + self._activations(
-            self.sizes.nodes, self.edges
-        )
-
-    def sampled(self, plan: BatchPlan) -> float:
-        nodes, edges = float(min(plan.batch_size, self.sizes.nodes)), 0.0
-        for fanout in reversed(plan.fanouts):
-            # Neighbours tend to be hubs, so a full fan-out grows faster than the mean degree says.
-            each = (
-                8 * self.edges / self.sizes.nodes
-                if fanout == ALL
-                else fanout * len(self.sizes.edges)
-            )
-            drawn = min(nodes * each, self.edges)
-            nodes, edges = min(nodes + drawn, self.sizes.nodes), edges + drawn
-        stored = self.edges * _BYTES_PER_STORED_EDGE if plan.device == CPU else 0
-        return self.parameters * _BYTES_PER_PARAMETER + stored + self._activations(nodes, edges)
-
-
 def _fanouts(needs: Needs, given: int | Sequence[int] | None) -> tuple[int, ...]:
-    steps = 2 if needs.whole_graph else needs.steps
+    # A zoo model that needs a graph may take many small steps; an adapted module's are its reach.
+    steps = 2 if needs.whole_graph and needs.layer_wise else needs.steps
     if not steps:
         return ()
     if given is None:
@@ -120,6 +67,27 @@ def _fanouts(needs: Needs, given: int | Sequence[int] | None) -> tuple[int, ...]
     if len(fanouts) != steps and not needs.whole_graph:
         raise SettingError(f"This model takes {steps} steps, so it needs 1 or {steps} fan-outs.")
     return fanouts
+
+
+def _bytes(footprint: Footprint, plan: BatchPlan) -> float:
+    """On the plan's device."""
+    estimate = footprint.of_plan if plan.device == CPU else footprint.on_gpu
+    return estimate(plan.batch_size, plan.fanouts)
+
+
+def _room(footprint: Footprint, device: torch.device) -> float:
+    if device != CPU:
+        return _MOST * total_memory(device)
+    share = _MOST if footprint.needs.whole_graph else _HALF
+    return share * (total_memory(CPU) - footprint.features)
+
+
+def _fitted(footprint: Footprint, plan: BatchPlan, room: float) -> BatchPlan:
+    """With batches halved until they fit or, if none does, until halving saves little."""
+    least = _bytes(footprint, replace(plan, batch_size=1))
+    while _bytes(footprint, plan) > (room if least <= room else 1.1 * least):
+        plan = replace(plan, batch_size=plan.batch_size // 2)
+    return plan
 
 
 def make_plan(
@@ -137,56 +105,62 @@ def make_plan(
         )
     if batch_size == FULL_BATCH and fanout is not None:
         raise SettingError("A fan-out needs sampled training, and batch size 0 means full-batch.")
-    needs = model.needs(config)
-    with torch.device("meta"):
-        parameters = sum(parameter.numel() for parameter in model(config, sizes).parameters())
-    footprint = _Footprint(needs, sizes, parameters)
-    room = _USABLE * free_memory(device)
-
+    footprint = Footprint.of(model, config, sizes)
+    needs, room = footprint.needs, _room(footprint, device)
     full = BatchPlan(device, choose_backend(backend, device))
     size = int(batch_size or DEFAULT_BATCH_SIZE)
     sampled = replace(
         full, batch_size=size, fanouts=_fanouts(needs, fanout), approximate=needs.whole_graph
     )
-    fitting = sampled
-    while fitting.batch_size > 1 and footprint.sampled(fitting) > room:
-        fitting = replace(fitting, batch_size=fitting.batch_size // 2)
+    fitting, whole = _fitted(footprint, sampled, room), _bytes(footprint, full)
 
     if batch_size is not None:
         plan = sampled if batch_size else full
     elif fanout is not None:
         plan = fitting
-    elif sizes.nodes > LARGEST_FULL_BATCH:
+    elif sizes.nodes > LARGEST_FULL_BATCH and device == CPU and not needs.whole_graph:
         plan = replace(fitting, reason=f"over {LARGEST_FULL_BATCH:,} nodes")
-    elif footprint.full_batch() > room:
-        plan = replace(fitting, reason=f"full-batch needs {gigabytes(footprint.full_batch())}")
+    elif whole > max(room, _bytes(footprint, fitting)):
+        plan = replace(fitting, reason=f"full-batch needs {gigabytes(whole)}")
     else:
         plan = replace(full, reason="it fits in memory")
 
-    if footprint.sampled(fitting) <= room:
-        advice = f"A batch size of {fitting.batch_size} would fit (--batch-size)."
-    else:
-        advice = (
-            f"No batch size fits {parameters:,} parameters and {footprint.edges:,} edges. "
-            f"Make the model smaller{_pair_advice(config, room)}."
-        )
-    needed = footprint.sampled(plan) if plan.batch_size else footprint.full_batch()
-    require_memory(needed, f"Training {model.name} {plan.mode}", advice, device)
+    what = f"Training {model.name} {plan.mode}"
+    require_memory(_bytes(footprint, plan), what, _advice(footprint, sampled, config), device)
+    if device != CPU:
+        on_host = footprint.relations + footprint.scoring() * bool(plan.batch_size)
+        require_memory(on_host, what, _smaller(footprint, config, CPU))
     return plan
 
 
 def plan_for_scoring(
-    model: type[Model], config: Settings, sizes: Sizes, trained: BatchPlan
+    model: type[Model],
+    config: Settings,
+    sizes: Sizes,
+    trained: BatchPlan,
+    backend: str = "auto",
+    device: torch.device | None = None,
 ) -> BatchPlan:
     """As the model was trained, where that suits this graph and this machine."""
-    device = trained.device if model.runs_on(trained.device) else CPU
+    device = device or trained.device
+    device = device if model.runs_on(device) else CPU
+    # These two were chosen over the default, and need nothing that this machine may lack.
+    is_kept = trained.backend == "torch" or (trained.backend == "dgl" and device == CPU)
+    if is_kept and device.type == trained.device.type and asked_for(backend) == "auto":
+        backend = trained.backend
+    plan = BatchPlan(device, choose_backend(backend, device))
     if trained.approximate:  # other batches would give other values
-        return replace(trained, device=device, backend=choose_backend("auto", device))
+        return replace(trained, device=device, backend=plan.backend)
+
     needs = model.needs(config)
-    plan = BatchPlan(device, choose_backend("auto", device))
-    fits = _Footprint(needs, sizes, 0).full_batch() <= _USABLE * free_memory(device)
-    if trained.batch_size == FULL_BATCH and fits:
+    footprint, what = Footprint(needs, sizes, 0, False), f"Scoring with {model.name}"
+    whole = _bytes(footprint, plan) / 2  # without gradients
+    # Scoring in parts changes no value, unless the parts are subgraphs.
+    room = _room(footprint, device) if needs.whole_graph else _MOST * free_memory(device)
+    if trained.batch_size == FULL_BATCH and whole <= room:
+        require_memory(whole, what, "Free some memory.", device)
         return plan
+    require_memory(footprint.scoring(), what, f"Score fewer than {sizes.nodes:,} nodes.")
     size, fanouts = (
         trained.batch_size or DEFAULT_BATCH_SIZE,
         trained.fanouts or _fanouts(needs, None),
@@ -194,6 +168,21 @@ def plan_for_scoring(
     return replace(plan, batch_size=size, fanouts=fanouts, approximate=needs.whole_graph)
 
 
-def _pair_advice(config: Settings, room: float) -> str:
-    pairs = room / 2 // (_BYTES_PER_PARAMETER + _BYTES_PER_STORED_EDGE)
-    return f", or set max_pairs={pairs:.0f} or less" if hasattr(config, "max_pairs") else ""
+def _advice(footprint: Footprint, sampled: BatchPlan, config: Settings) -> str:
+    room = _MOST * free_memory(sampled.device)
+    fitting = _fitted(footprint, sampled, room)
+    if _bytes(footprint, fitting) > room:
+        return _smaller(footprint, config, sampled.device)
+    cost = ", on subgraphs, which is approximate" * fitting.approximate
+    return f"A batch size of {fitting.batch_size} would fit (--batch-size){cost}."
+
+
+def _smaller(footprint: Footprint, config: Settings, device: torch.device) -> str:
+    sizes = footprint.sizes
+    pairs = _MOST * free_memory(device) / 2 // (BYTES_PER_PARAMETER + BYTES_PER_STORED_EDGE)
+    has_too_many = hasattr(config, "max_pairs") and footprint.edges > pairs
+    return (
+        f"No batch size fits {footprint.parameters:,} parameters, {footprint.edges:,} edges, and "
+        f"{sizes.nodes:,} nodes with {sizes.features:,} features and {sizes.classes:,} outputs. "
+        f"Make the model smaller{f', or set max_pairs={pairs:.0f} or less' * has_too_many}."
+    )
