@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from hogzoo.core import Settings
+from hogzoo.core import Regression, Settings
 from hogzoo.inspecting.catalogue import list_models
 from hogzoo.models import MODELS
 from hogzoo.models.presets import presets_for
@@ -18,15 +18,20 @@ def _shown(value: object) -> str:
 def table() -> str:
     common = Settings().as_dict()
     lines = [
-        "| Model | What it is | Mini-batches | New nodes | Defaults | Shipped settings |",
-        "|---|---|---|---|---|---|",
+        "| Model | What it is | Tasks | Weights | Types | Mini-batches | New nodes | Defaults "
+        "| Shipped settings |",
+        "|---" * 9 + "|",
     ]
     for info in list_models():
-        needs = MODELS[info.name].needs(MODELS[info.name].Config())
+        model = MODELS[info.name]
+        needs = model.needs(model.Config())
         own = {key: value for key, value in info.settings.items() if common.get(key, ...) != value}
         cells = [
             f"`{info.name}`",
             info.description.replace("|", r"\|"),
+            "all" if model.suits(Regression(1)) else "classes",
+            "yes" if needs.uses_weights else "no",
+            "yes" if needs.uses_types else "no",
             "subgraphs" if needs.whole_graph else "blocks" if needs.steps else "rows",
             "no" if needs.transductive else "yes",
             ", ".join(f"`{key}={_shown(value)}`" for key, value in own.items()),

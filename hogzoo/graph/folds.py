@@ -35,14 +35,9 @@ def present(task: Task, labels: Tensor) -> Tensor:
     return task.known(labels)[:, None] & ~labels.reshape(len(labels), -1).isnan()
 
 
-def rows_for(task: Task, outputs: Tensor) -> Tensor:
-    """What outputs predict, in the form of ``task.rows``."""
-    return type(task)(task.width).values(outputs).to(outputs.dtype)
-
-
 def neutral(task: Task, like: Tensor) -> Tensor:
     """The row that outputs of zero predict, which favours no answer."""
-    return rows_for(task, like.new_zeros(1, task.width))
+    return task.rows_for(like.new_zeros(1, task.width))
 
 
 def centred(task: Task, labels: Tensor) -> Tensor:

@@ -104,6 +104,9 @@ class HOGGCN(Model):
         self.convs = nn.ModuleList(HOGConv(*pair, mu=config.mu, xi=config.xi) for pair in widths)
         self.log_t = nn.Parameter(torch.zeros(sizes.edges["pairs"]))
 
+    def predicts_from_labels(self) -> bool:
+        return False
+
     def edge_parameters(self) -> dict[str, nn.Parameter]:
         return {"pairs": self.log_t}
 

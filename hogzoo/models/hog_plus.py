@@ -24,7 +24,7 @@ from hogzoo.core import (
 from hogzoo.core.needs import FOLD, HIDDEN_FOLD
 from hogzoo.core.settings import is_wide
 from hogzoo.graph.channels import Channels
-from hogzoo.graph.folds import Folds, SpreadLabels, centred, neutral, rows_for
+from hogzoo.graph.folds import Folds, SpreadLabels, centred, neutral
 from hogzoo.graph.roles import ROLE_WIDTH, Roles
 from hogzoo.kernels import linear
 from hogzoo.kernels.residual import add_normalised
@@ -157,6 +157,9 @@ class HOGPlus(Model):
             self.read_votes = Linear(config.votes.sets * self.classes, hidden, False)
             self.correction = nn.Parameter(torch.zeros(hidden, self.classes))
 
+    def predicts_from_labels(self) -> bool:
+        return self.config.label_weight > 0
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         config, experts = self.config, self.experts
         # The experts' loss is a mean over the folds, so their decay is shared out too.
@@ -183,11 +186,12 @@ class HOGPlus(Model):
         if fold is None:
             own, near = self.experts.mean(x).unbind(1)
         else:
+            # The experts learn from their own loss alone.
             with torch.set_grad_enabled(torch.is_grad_enabled() and not self.training):
                 own, near = self.experts.mean(x, slice(fold, fold + 1)).unbind(1)
             shown = dropout(shown * (folds != fold), config.label_dropout, self.training)
             shown = shown * (config.folds / (config.folds - 1))
-        beliefs = rows_for(self.task, own) - neutral(self.task, own)
+        beliefs = self.task.rows_for(own) - neutral(self.task, own)
         near = torch.cat([near, EVIDENCE_SCALE * beliefs], 1)
         state.update(logits=self.own_gain * own, near=near, votes=inputs["votes"])
         if config.layers:

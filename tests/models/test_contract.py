@@ -11,6 +11,7 @@ import torch
 
 import hogzoo
 from hogzoo.core import Range
+from hogzoo.core.task import TASKS
 from hogzoo.models import MODELS
 from hogzoo.models.presets import presets_for
 from hogzoo.sampling import ALL
@@ -28,7 +29,7 @@ from tests.graphs import (
 
 CPU = torch.device("cpu")
 MODES = {"full-batch": {"batch_size": 0}, "mini-batch": {"batch_size": 5, "fanout": 2}}
-# On `planted()` guessing scores a third, a half and zero, and the features alone score less too.
+# Accuracy, ROC-AUC and R2. The weak features of `planted` alone give an MLP 0.65, 0.85 and 0.32.
 FLOORS = {"classification": 0.8, "multilabel": 0.9, "regression": 0.6}
 
 pytestmark = pytest.mark.parametrize("name", sorted(MODELS))
@@ -39,11 +40,7 @@ def train(name, graph, **options):
 
 
 def tasks_of(name):
-    model = MODELS[name]
-    needs_classes = model.needs_classes
-    if needs_classes is None:
-        needs_classes = model.needs(model.Config()).labels
-    return ["classification"] if needs_classes else list(FLOORS)
+    return [task for task, kind in TASKS.items() if MODELS[name].suits(kind(3))]
 
 
 @cache

@@ -55,7 +55,7 @@ def check_against_equations(graph, backend, **settings):
     loss.backward()
     scored = Scored(problem.whole(), targets.train, targets.train)
     with use_backend(backend):
-        actual_loss = Objective(model.train())(scored, targets.train_labels)
+        actual_loss = Objective(model.train(), targets.task)(scored, targets.train_labels)
         assert_close(model.eval()(problem.whole()).logits, logits)
     actual_loss.backward()
     assert_close(actual_loss, loss)
