@@ -42,7 +42,7 @@ def test_an_edge_added_to_a_k_hop_graph_counts_as_one_walk(in_place):
     conv = HOGConv(4, 2, mu=0)
     conv(pairs, feat)
     pairs = (pairs.add_edges(2, 1) or pairs) if in_place else dgl.add_edges(pairs, [2], [1])
-    assert_close(conv(pairs, feat)[1], (feat[0] + feat[2]) / 2 @ conv.neighbour_weight)
+    assert_close(conv(pairs, feat)[1], feat.mean(0) @ conv.neighbour_weight)
 
 
 def buys():
