@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 import dgl
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 from hogzoo.data.dataset import UNLABELLED
 from hogzoo.data.encoding import column_names
 from hogzoo.data.options import ReadOptions
+from hogzoo.data.paths import suffix
 from hogzoo.data.raw import RawData
 from hogzoo.data.tables import words
 from hogzoo.data.tables.columns import columns_as_saved, columns_fitted
@@ -41,6 +43,8 @@ def node_header_words(options: ReadOptions) -> set[str]:
 def assemble(tables: GraphTables, options: ReadOptions) -> RawData:
     some_ids = _some_ids(tables.edges)
     nodes = with_node_header(tables.nodes, node_header_words(options), some_ids)
+    if not nodes.has_header and suffix(Path(nodes.name)) == ".content":
+        nodes = _with_last_as_label(nodes, options)
     if tables.id is None and not options.predicting:
         _refuse_edge_table(nodes, options)
     nodes, id_column = _choose_id(nodes, tables.id, options, some_ids)
@@ -64,7 +68,7 @@ def assemble(tables: GraphTables, options: ReadOptions) -> RawData:
         edge_data=edges.data,
         edge_types=edges.types,
     )
-    type_column = asked_column(nodes, "node_type", options)
+    type_column = asked_column(nodes, "node_type", options, tables.node_type)
     read_columns = columns_as_saved if options.predicting else columns_fitted
     for_nodes = _for_nodes(options, nodes, tables.edges, type_column)
     raw = read_columns(raw, Numbers(nodes, options.decimal), id_column, for_nodes)
@@ -84,6 +88,16 @@ def assemble(tables: GraphTables, options: ReadOptions) -> RawData:
         if type_column:
             notes.append(f"Node types, from column {type_column!r}: {listed(names)}.")
     return replace(raw, notes=(*notes, *edges.notes, *_isolated(index, edges, nodes.added)))
+
+
+def _with_last_as_label(nodes: Table, options: ReadOptions) -> Table:
+    """The LINQS format, unless the column goes by its number."""
+    *names, last = nodes.columns
+    if options.label or last in (*options.ignore, *options.categorical):
+        return nodes
+    if options.saved and options.saved.label != "label":
+        return nodes
+    return replace(nodes, columns=dict(zip([*names, "label"], nodes.columns.values(), strict=True)))
 
 
 def _for_nodes(

@@ -1,194 +1,162 @@
-"""Text files of delimited cells, read as text. Whether there is a header is decided later."""
+"""Text of delimited cells, parsed by Arrow as text. Whether there is a header is decided later."""
 
 import re
-from codecs import BOM_UTF8
 from collections.abc import Collection
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from hogzoo.data.tables.layout import (
-    SPACES,
-    find_delimiter,
-    find_extent,
-    read_records,
-    uncommented_header,
-)
+from hogzoo.data.tables.contents import check_size
+from hogzoo.data.tables.layout import COMMENT, SPACES, Layout, find_layout
 from hogzoo.data.tables.numbers import is_number
-from hogzoo.data.tables.table import Column, Table, count_digits, key, mask, named, tidied
+from hogzoo.data.tables.table import Column, Table, joined, mask, tidied
 from hogzoo.data.wording import counted, quoted
 from hogzoo.errors import DataError
 
-SAMPLE_LINES = 60
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|$)")
+_LINE_END = r"\r\n|\r|\n"
+_SPACED_CELL = re.compile(r'(?:"[^"]*")+[^ \t]*|[^ \t]+')
+_LARGEST_BLOCK = 2**30
 
 
-def read_bytes(path: Path) -> memoryview:
-    """The content, decompressed if the name says so."""
-    try:
-        with pa.input_stream(path) as stream:
-            return memoryview(stream.read_buffer())
-    except (OSError, pa.ArrowException) as error:
-        raise DataError(f"{path} cannot be read ({error}).") from error
-
-
-def read_text(path: Path) -> str:
-    return _decoded(path, read_bytes(path))
-
-
-def _decoded(path: Path, content: memoryview) -> str:
-    advice = "Save it as UTF-8 text: in a spreadsheet, 'CSV UTF-8'."
-    try:
-        text = str(content, "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}, row {line}: this is not UTF-8 text. {advice}") from error
-    if "\0" in text:
-        raise DataError(f"{path} is not UTF-8 text: it has NUL bytes. {advice}")
-    return text
-
-
-def read_delimited(path: Path, words: Collection[str]) -> Table:
-    """Every row from the header, or the first data, on. ``words`` are keys that mark a header."""
-    content = read_bytes(path)
-    text = _decoded(path, content)
-    lines = [match.group() for match in islice(_LINE.finditer(text), SAMPLE_LINES)]
-    lines = [uncommented_header(line, words) for line in lines]
-    delimiter = find_delimiter(lines, words)
-    sample = list(read_records(path, "".join(lines), delimiter))
-    if not sample:
-        raise DataError(f"{path} has no rows.")
-    start, width = find_extent(sample, words)
-    first_line, skipped = sample[start][0], sample[:start]
-    # A header that was a comment has spaces in place of its mark, so lengths are unchanged.
-    offset, head = sum(map(len, lines[: first_line - 1])), lines[first_line - 1]
-    body = text[offset:]
-    if not body.startswith(head):
-        body = head + body[len(head) :]
-    if body is not text or content[:3] == BOM_UTF8:
-        content = memoryview(body.encode())
-    cells = [cells for _, cells in sample[start:]]
-    table = _whole_number_table(path, content, head, delimiter, cells, words, first_line)
-    if table is None:
-        table = _text_table(path, body, content, delimiter, width, first_line)
-    if skipped:
-        title = quoted(" ".join(filter(None, skipped[0][1])))
-        table = table.noting(
-            f"Skipped {counted(len(skipped), 'title row')} in {path.name}, from {title}."
-        )
-    return table
-
-
-def _whole_number_table(
-    path: Path,
-    content: memoryview,
-    head: str,
-    delimiter: str,
-    sample: list[list[str]],
-    words: Collection[str],
-    first_line: int,
-) -> Table | None:
-    """A large edge list is usually this, and is read much faster as numbers than as text."""
-    names, width = sample[0], len(sample[0])
-    has_header = all(key(name) in words for name in names)
-    if len(sample) < 2 or not all(cell.isdigit() for row in sample[has_header:] for cell in row):
-        return None
-    content = content[len(head.encode()) * has_header :]
-    columns = _parsed(content, delimiter, width, pa.uint32(), has_quotes=False)
-    if columns is None or any(column.null_count for column in columns):
-        return None
-    # Any other byte, such as a zero of 007, would be lost.
-    count, line_end = len(columns[0]), 1 + head.endswith("\r\n")
-    marks = count * (width - 1 + line_end) - line_end * (bytes(content[-1:]) not in b"\r\n")
-    if len(content) != marks + sum(count_digits(column) for column in columns):
-        return None
-    first_line += has_header
-    names = names if has_header else [*map(str, range(1, width + 1))]
-    rows = range(first_line, first_line + count)
-    return Table(str(path), named(str(path), names, columns), rows, has_header=has_header)
-
-
-def _text_table(
-    path: Path, text: str, content: memoryview, delimiter: str, width: int, first_line: int
+def parse_delimited(
+    path: Path, text: str, words: Collection[str], delimiter: str | None = None
 ) -> Table:
-    rows: np.ndarray | range
-    if (columns := _regular_columns(text, content, delimiter, width)) is not None:
-        rows = range(first_line, first_line + len(columns[0]))
-    else:
-        columns, rows = _irregular_columns(path, text, delimiter, width, first_line)
+    """Every row from the header, or the first data, on. ``words`` are keys that mark a header."""
+    layout, text = find_layout(path, text, words, delimiter)
+    if layout.width > 16:  # an empty line costs as much as a full one
+        check_size(path, layout.width * max(map(text.count, "\r\n")))
+    if layout.delimiter == SPACES:
+        text = _single_spaced(text)
+    if '"' in text:
+        text = _well_quoted(path, text, layout)
+    columns, lines = _rows(path, text, layout)
+    if not text.isascii() or any(space in text for space in {" ", "\t"} - {layout.delimiter}):
+        columns = [*map(tidied, columns)]
     filled = {str(n): cells for n, cells in enumerate(columns, 1) if cells.null_count < len(cells)}
-    table = Table(str(path), filled, rows, has_header=False, delimiter=delimiter)
+    table = Table(str(path), filled, lines, has_header=False, delimiter=layout.delimiter)
+    if layout.titles:
+        count, title = counted(len(layout.titles), "title row"), quoted(layout.titles[0])
+        table = table.noting(f"Skipped {count} in {path.name}, from {title}.")
+    if layout.width == 1:
+        return table.filtered(mask(pc.invert(pc.match_substring_regex(columns[0], COMMENT))))
     if not all(column.null_count for column in columns):
         return table
     return table.filtered(np.any([mask(column.is_valid()) for column in columns], axis=0))
 
 
-def _parsed(
-    content: memoryview, delimiter: str, width: int, kind: pa.DataType, has_quotes: bool
-) -> list[Column] | None:
-    names = [*map(str, range(width))]
-    try:
-        return pyarrow.csv.read_csv(
-            pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(column_names=names),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, quote_char=has_quotes and '"', ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(names, kind),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        ).columns
-    except pa.ArrowInvalid:
-        return None
+def _single_spaced(text: str) -> str:
+    """With one space between cells, and comments as empty lines."""
+    codes = np.frombuffer(text.encode(), np.uint8)
+    spaces, blanks = codes == ord(" "), np.concatenate([[True], codes <= ord(" "), [True]])
+    if not (spaces & (blanks[:-2] | blanks[2:])).any() and not any(c in text for c in "\t#%"):
+        return text
+    lines = (" ".join(_SPACED_CELL.findall(line)) for line in re.split(_LINE_END, text))
+    return "\n".join("" if re.match(COMMENT, line) else line for line in lines)
 
 
-def _regular_columns(
-    text: str, content: memoryview, delimiter: str, width: int
-) -> list[Column] | None:
-    """The columns, quickly, if each line is one row with ``width`` cells."""
-    has_quotes = '"' in text
-    is_commented = any(mark in text and f"\n{mark} " in text for mark in "#%")
-    if is_commented or (delimiter == SPACES and "\t" in text):
-        return None
-    if has_quotes and (text.count('"') % 2 or (delimiter != SPACES and f'{delimiter} "' in text)):
-        return None
-    if (columns := _parsed(content, delimiter, width, pa.string(), has_quotes)) is None:
-        return None
-    if has_quotes and len(columns[0]) != text.count("\n") + (not text.endswith("\n")):
-        return None
-    if delimiter == SPACES and len({column.null_count for column in columns}) > 1:
-        return None
-    if not text.isascii() or any(space in text for space in {" ", "\t"} - {delimiter}):
-        columns = [*map(tidied, columns)]
-    return columns
+def _well_quoted(path: Path, text: str, layout: Layout) -> str:
+    """Arrow takes a quotation mark after a space for text, and lets an open one swallow rows."""
+    ends = rf"\x{ord(layout.delimiter):02x}\r\n"
+    closed = rf'"[^"]*(?:""[^"]*)*" *|"[^"\r\n]*(?:""[^"\r\n]*)*"[^"{ends}][^{ends}]*'
+    cell = rf'(?:{closed}| *(?:[^" {ends}][^{ends}]*)?)'
+    whole = pa.array([text], pa.large_string())
+    if pc.match_substring_regex(whole, rf"^{cell}(?:[{ends}]{cell})*$")[0].as_py():
+        return text
 
-
-def _irregular_columns(
-    path: Path, text: str, delimiter: str, width: int, first_line: int
-) -> tuple[list[Column], np.ndarray]:
-    records = list(read_records(path, text, delimiter, in_body=True, first_line=first_line))
-    header = records[0][1]
-    if len(header) == width - 1 and len(records) > 1 and not is_number(header[0]):
-        # R gives its column of row names no name; other programs end each row with a delimiter.
-        header.insert(
-            0 if any(cells[width - 1 :] != [""] for _, cells in records[1:]) else width, ""
-        )
-    for line, cells in records:
-        # With two columns it is clear which cell is missing.
-        if any(cells[width:]) or (len(cells) < width and width > 2):
+    def unspaced(match: re.Match[str]) -> str:
+        if match[1] is None:
+            line = layout.first_line + len(re.findall(_LINE_END, text[: match.start()]))
             raise DataError(
-                f"{path}, row {line}: expected {counted(width, 'cell')} separated by "
-                f"{delimiter!r}, and found {len(cells)}: {quoted(delimiter.join(cells))}."
+                f"{path}, row {line}: a quotation mark is not closed, or has text after it."
             )
-        cells += [""] * (width - len(cells))
-    columns = [
-        pa.array([cells[index] or None for _, cells in records], pa.string())
-        for index in range(width)
-    ]
-    return columns, np.array([line for line, _ in records])
+        return match[1]
+
+    return re.sub(rf'(?<![^{ends}]) *(?:({closed})(?![^{ends}])|")', unspaced, text)
+
+
+def _rows(path: Path, text: str, layout: Layout) -> tuple[list[Column], np.ndarray | range]:
+    """The columns, and the line on which each row starts."""
+    odd: list[Any] = []
+    try:
+        columns = _parsed(text, layout)
+    except pa.ArrowInvalid:
+        try:
+            columns = _parsed(text, layout, odd)
+        except pa.ArrowInvalid as error:
+            raise DataError(f"{path} cannot be read as a table ({error}).") from error
+    count, first = len(columns[0]) + len(odd), layout.first_line
+    is_odd = np.zeros(count, bool)
+    is_odd[[row.number - 1 for row in odd]] = True
+    lines: np.ndarray | range = range(first, first + count)
+    if '"' in text and max(map(text.count, "\r\n")) > count - (text[-1] not in "\r\n"):
+        breaks = np.zeros(count, np.int64)
+        breaks[is_odd] = [len(re.findall(_LINE_END, row.text)) for row in odd]
+        for column in columns:
+            breaks[~is_odd] += pc.count_substring_regex(column, _LINE_END).fill_null(0).to_numpy()
+        lines = first + np.arange(count) + np.cumsum(breaks) - breaks
+    if not odd:
+        return columns, lines
+    has_last = columns[-1].null_count < len(columns[-1])
+    mended = "".join(_mended(path, row, lines[row.number - 1], layout, has_last) for row in odd)
+    order = np.argsort(np.argsort(is_odd, kind="stable"))
+    both = zip(columns, _parsed(mended, layout, []), strict=True)
+    return [joined(parts).take(order) for parts in both], lines
+
+
+def _parsed(text: str, layout: Layout, odd: list[Any] | None = None) -> list[Column]:
+    """With ``odd``, rows of another width go there, and rows may be of any length."""
+
+    def set_aside(row: Any) -> str:
+        assert odd is not None
+        odd.append(row)
+        return "skip"
+
+    content, names = text.encode(), [*map(str, range(layout.width))]
+    # Each block costs something for each column, so a wide table gets large ones.
+    block = max(2**20, 2**12 * layout.width) if odd is None else len(content) + 1
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(content),
+        pyarrow.csv.ReadOptions(
+            column_names=names,
+            block_size=min(block, _LARGEST_BLOCK),
+            use_threads=odd is None and len(content) > block,  # threads lose the rows' numbers
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter,
+            quote_char='"' in text and '"',
+            newlines_in_values='"' in text,
+            ignore_empty_lines=False,
+            invalid_row_handler=None if odd is None else set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    ).columns
+
+
+def _mended(path: Path, row: Any, line: int, layout: Layout, has_last: bool) -> str:
+    """A row of another width, as a line of the table's, where it is clear what is meant."""
+    delimiter, width = layout.delimiter, layout.width
+    text = row.text.rstrip(f"{delimiter} \t")
+    cells = row.actual_columns - row.text[len(text) :].count(delimiter)
+    is_short = row.actual_columns < width
+    if not text.strip() or (row.actual_columns == 1 and re.match(COMMENT, text.strip())):
+        text, cells = "", 1
+    elif (row.number, row.actual_columns) == (1, width - 1) and not is_number(
+        text.partition(delimiter)[0]
+    ):
+        # R gives its column of row names no name; other programs end each row with a delimiter.
+        text, cells = delimiter * has_last + text, cells + has_last
+    elif cells > width or (is_short and width > 2):  # of two cells, it is clear which is missing
+        raise DataError(
+            f"{path}, row {line}: expected {counted(width, 'cell')} separated by "
+            f"{delimiter!r}, and found {row.actual_columns}: {quoted(row.text)}."
+        )
+    return text + delimiter * (width - cells) + "\n"

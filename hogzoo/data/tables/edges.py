@@ -50,7 +50,8 @@ def read_edges(tables: GraphTables, nodes: NodeIndex, options: ReadOptions) -> E
     table, saved = tables.edges, options.saved
     ignored = [*map(table.find, options.ignore)]
     direction = _direction_column(table, ignored)
-    weight, kind = (asked_column(table, role, options) for role in ("weight", "edge_type"))
+    weight = asked_column(table, "weight", options)
+    kind = asked_column(table, "edge_type", options, tables.edge_type)
     taken = [*ignored, direction, weight, kind, *map(table.find, options.ends)]
     weight = weight or usual_column(table, "weight", options, taken)
     kind = kind or usual_column(table, "edge_type", options, taken)

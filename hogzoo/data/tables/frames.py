@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from hogzoo.data.tables.contents import check_size
 from hogzoo.data.tables.table import Column, Table, as_text, emptied, named, tidied
 from hogzoo.errors import DataError
 
@@ -29,6 +30,8 @@ def read_frame(frame: pd.DataFrame, name: str) -> Table:
 
 def read_parquet(path: Path) -> Table:
     try:
+        about = pyarrow.parquet.read_metadata(path)
+        check_size(path, 8 * about.num_rows * about.num_columns, cost=3)
         # As floats, long whole numbers beside a gap would lose digits.
         frame = pyarrow.parquet.read_table(path).to_pandas(integer_object_nulls=True)
     except (OSError, pa.ArrowException) as error:
@@ -64,6 +67,6 @@ def to_column(values: Iterable[Any]) -> Column:
         if any(is_list(column.type) for is_list in _LISTS):
             return column.cast(pa.list_(pa.float64()), safe=False)
         return tidied(as_text(column))
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, TypeError):
         cells = [None if pd.isna(value) is True else str(value) for value in values]
         return tidied(pa.array(cells, pa.string()))

@@ -15,14 +15,14 @@ UNTYPED = "untyped"
 _USUAL_NAMES = {"weight": words.WEIGHT, "edge_type": words.EDGE_TYPE, "node_type": words.NODE_TYPE}
 
 
-def asked_column(table: Table, role: str, options: ReadOptions) -> str | None:
-    """The column that the option ``role`` names, or else that the saved run was trained with."""
+def asked_column(table: Table, role: str, options: ReadOptions, fixed: str | None = None) -> str | None:
+    """The column that the option ``role`` names, else the saved run's, else the format's."""
     flag, name = f"--{role.replace('_', '-')}", getattr(options, role)
     if name is not None:
         return None if name == NO_COLUMN else table.require(name, f"for {flag}")
     if name := options.saved and getattr(options.saved, role):
         return table.require(name, f"for {flag}, as the model was trained with")
-    return None
+    return None if options.predicting else fixed
 
 
 def usual_column(

@@ -93,6 +93,8 @@ class Table:
     index: Column | None = None
     """A data frame's index."""
     notes: tuple[str, ...] = ()
+    parts: tuple[tuple[int, str], ...] = ()
+    """In a table that joins several files, the first row and the name of each."""
     added: int = 0
     """How many of the last rows are nodes that only the edges name. They have an id and no more."""
 
@@ -137,7 +139,8 @@ class Table:
         return [name for key in keys for name in self._by_key.get(key, []) if name not in taken]
 
     def error(self, row: int, problem: str) -> DataError:
-        return DataError(f"{self.name}, {self.unit} {self.rows[row]}: {problem}")
+        names = [self.name, *(name for first, name in self.parts if first <= row % len(self))]
+        return DataError(f"{names[-1]}, {self.unit} {self.rows[row]}: {problem}")
 
     def noting(self, note: str) -> "Table":
         return replace(self, notes=(*self.notes, note))
@@ -158,6 +161,7 @@ class Table:
             self,
             columns={name: column.filter(keep) for name, column in self.columns.items()},
             rows=np.asarray(self.rows)[keep],
+            parts=tuple((int(keep[:first].sum()), name) for first, name in self.parts),
             index=None if self.index is None else self.index.filter(keep),
         )
 
@@ -184,3 +188,8 @@ class GraphTables:
     """The column that edges refer to, where the format fixes it."""
     ends: tuple[str, ...] = ()
     directed: bool | None = None
+    names: Column | None = None
+    """What a graph file shows for each node, which a separate node table may use as its ids."""
+    node_type: str | None = None
+    edge_type: str | None = None
+    """Like ``node_type``, the column of types where the format fixes it."""
