@@ -19,7 +19,7 @@ from hogzoo.data.interpret import interpreted
 from hogzoo.data.ogb_folder import is_ogb_folder, read_ogb_folder
 from hogzoo.data.ogb_named import UNSUPPORTED
 from hogzoo.data.options import KEY_OPTIONS, TABLE_OPTIONS, ReadOptions
-from hogzoo.data.paths import existing_path, is_networkx, suffix, tables_in
+from hogzoo.data.paths import existing_path, is_graph_file, is_networkx, tables_in
 from hogzoo.data.platonov import read_npz
 from hogzoo.data.prediction import for_prediction
 from hogzoo.data.raw import RawData, random_splits_note
@@ -49,10 +49,6 @@ def _read_folder(folder: Path, options: ReadOptions) -> RawData:
     return read_folder(folder, options)
 
 
-def _is_graph_file(path: Path) -> bool:
-    return suffix(path) in (".graphml", ".gml")
-
-
 def _is_ogb_alone(path: Path) -> bool:
     """People's own folders have a ``raw`` too."""
     return is_ogb_folder(path) and not tables_in(path, "nodes")
@@ -62,7 +58,7 @@ def _is_ogb_alone(path: Path) -> bool:
 PATH_FORMS = (
     PathForm("a folder in OGB's layout", _is_ogb_alone, lambda path, _: read_ogb_folder(path)),
     PathForm("a folder of tables", Path.is_dir, _read_folder),
-    PathForm("GraphML or GML", _is_graph_file, partial(_read_tables, None)),
+    PathForm("GraphML, GML, GEXF, Pajek or JSON", is_graph_file, partial(_read_tables, None)),
     PathForm("an .npz file", lambda path: path.suffix.lower() == ".npz", read_npz),
     PathForm("DGL's .bin", lambda path: path.suffix.lower() in (".bin", ".dgl"), read_bin),
 )
@@ -208,8 +204,8 @@ def _read(
         raise SettingError(
             "features= and labels= go with a SciPy matrix. For a column, use label=."
         )
-    is_graph_file = isinstance(source, str | os.PathLike) and _is_graph_file(Path(source))
-    if edges is None and (is_networkx(source) or (is_graph_file and nodes is not None)):
+    is_file = isinstance(source, str | os.PathLike) and is_graph_file(Path(source))
+    if edges is None and (is_networkx(source) or (is_file and nodes is not None)):
         source, edges = None, source
     if source is not None and (nodes is not None or edges is not None):
         raise SettingError("Give either one data set, file or folder, or --nodes and --edges.")

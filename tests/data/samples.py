@@ -1,5 +1,7 @@
 """A small pair of tables, and a way to compare what was read from them."""
 
+import dgl
+
 NODES = """id,name,age,member,city,label
 007,Ann,30.5,yes,Oslo,=1+1
 NA,Bob,,no,Rome,NA
@@ -44,3 +46,17 @@ def with_column(name, cells):
     """Nodes 0, 1, ... in two classes, with one more column, as semicolon-separated text."""
     rows = [f"{node};{'ab'[node % 2]};{cell}" for node, cell in enumerate(cells)]
     return "\n".join([f"id;label;{name}", *rows]) + "\n"
+
+
+def edge_values(data, column="weight"):
+    """By the ids of the ends, and the type if there are types."""
+    ids, graph = list(data.node_ids), data.graph
+    keys = [[ids[n] for n in end] for end in graph.edges()]
+    if data.edge_types:
+        keys.append([data.edge_types[n] for n in graph.edata[dgl.ETYPE]])
+    return dict(zip(zip(*keys, strict=True), graph.edata[column].tolist(), strict=True))
+
+
+def node_types(data):
+    types = [data.node_types[n] for n in data.graph.ndata[dgl.NTYPE]]
+    return dict(zip(data.node_ids, types, strict=True))

@@ -3,12 +3,15 @@
 import gzip
 import re
 
+import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from hogzoo.data import load
+from hogzoo.data import load, load_for_prediction
+from hogzoo.data.tables.table import emptied
 from hogzoo.errors import DataError, SettingError
-from tests.data.samples import EDGES, IDS, NODES, contents, named_edges, reversed_rows
+from tests.data.samples import EDGES, IDS, NODES, contents, edge_values, named_edges, reversed_rows
 
 NUMBERED = "id,label\n1,a\n2,b\n3,a\n10,b\n"
 
@@ -220,3 +223,68 @@ def test_real_files_need_no_options(real_data, nodes, edges, expected):
     assert (data.num_nodes, data.graph.num_edges(), data.num_classes) == expected
     assert data.is_featureless or (data.features.is_sparse and data.num_features == 1433)
     assert len(" ".join(data.notes)) < 1000
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_an_encoding_is_passed_on_and_saved(files, encoding):
+    nodes = NODES.replace("new", "né")
+    paths = files(nodes.encode(encoding), EDGES.replace("new", "né").encode(encoding))
+    with pytest.raises(DataError, match="--encoding"):
+        load(**paths)
+    data = load(**paths, encoding=encoding)
+    later = load_for_prediction(**paths, encoding=data.encoding, class_names=data.class_names)
+    assert data.node_ids[-1] == later.node_ids[-1] == "né"
+
+
+def test_a_workbook_with_titles_and_two_sheets(files, tmp_path):
+    book = openpyxl.Workbook()
+    for name, text in (("Nodes", NODES.replace("=", "")), ("Edges", EDGES.replace("=", ""))):
+        sheet = book.create_sheet(name)
+        for line in ["My graph", "", *text.splitlines()]:
+            sheet.append([float(c) if "." in c else c or None for c in line.split(",")])
+    book.save(path := tmp_path / "graph.xlsx")
+    clean = load(**files(NODES.replace("=", ""), EDGES.replace("=", "")))
+    assert contents(load(nodes=path, edges=path)) == contents(clean)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("symmetry", ["general", "symmetric"])
+def test_matrix_market(files, tmp_path, first, symmetry):
+    nodes = "id,label\n" + "".join(f"{n + first},{'ab'[n % 2]}\n" for n in range(4))
+    text = f"%%MatrixMarket matrix coordinate real {symmetry}\n%\n4 4 2\n2 1 0.5\n3 2 4\n"
+    paths = files(nodes, text)
+    with pytest.raises(DataError, match=r"ending in \.mtx"):
+        load(**paths)
+    a, b, c = (str(n + first) for n in range(3))
+    expected = {(b, a): 0.5, (c, b): 4}
+    expected |= {(a, b): 0.5, (b, c): 4} if symmetry == "symmetric" else {}
+    data = load(nodes=paths["nodes"], edges=paths["edges"].rename(tmp_path / "g.mtx"))
+    assert edge_values(data) == expected
+
+
+def test_linqs_files_have_the_class_last(files, tmp_path):
+    paths = files("".join(f"{n}\t{n // 3}\t{n % 3 // 2}\t{n % 2}\n" for n in range(6)), "0\t1\n")
+    data = load(nodes=paths["nodes"].rename(tmp_path / "g.content"), edges=paths["edges"])
+    assert data.labels.tolist() == [0, 1] * 3
+
+
+def test_rows_of_several_lines_among_odd_rows_keep_their_order_and_line(files):
+    nodes = 'id,label\n"a\nb",x,,\n# note\nc,y\nd\n"e\r\nf",x\ng,y, \n'
+    assert load(**files(nodes, "c,d\n")).node_ids == ["a\nb", "c", "d", "e\r\nf", "g"]
+    with pytest.raises(DataError, match=r"row 10: the id 'd' .* from row 6"):
+        load(**files(nodes + "d,x\n", "c,d\n"))
+
+
+def test_r_leaves_its_row_names_unnamed(files):
+    nodes = '"size" "label"\n' + "".join(f'"n {n}" {n}.5 "{"ab"[n % 2]}"\n' for n in range(4))
+    assert named_edges(load(**files(nodes, '"n 0"  "n 3"\n'), directed=True)) == {("n 0", "n 3")}
+
+
+def test_gaps_are_put_in_a_slice_without_moving_its_text():
+    column = pa.array(["header", "a", "-1", "bb", "ccc"])[1:]
+    assert emptied(column, pa.array([False, True, False, None])).to_pylist() == [
+        "a",
+        None,
+        "bb",
+        "ccc",
+    ]

@@ -65,17 +65,18 @@ def guess_ends(table: Table, nodes: NodeIndex, taken: Collection[str]) -> Sequen
 def refuse_other_shapes(table: Table, nodes: NodeIndex) -> None:
     """A matrix, or an edge in each column, would pass for a list of a few edges."""
     width = len(table.columns)
-    if width < 4:
-        return
+    names = [*table.columns][1:]
 
-    def are_ids(cells: list[str | None]) -> bool:
+    def are_ids(cells: Sequence[str | None]) -> bool:
         return bool((nodes.positions(pa.array(cells, pa.string())) != NOWHERE).all())
 
     def row(number: int) -> list[str | None]:
-        return [as_text(table.scalars(n)[number:][:1])[0].as_py() for n in [*table.columns][1:50]]
+        return [as_text(table.scalars(n)[number:][:1])[0].as_py() for n in names[:50]]
 
+    if width < 4 or not (is_number(names[-1]) or are_ids(names)):
+        return
     is_square = abs(width - len(table)) <= 1
-    if is_square and (width >= len(nodes.ids) or are_ids([*table.columns][1:])):
+    if is_square and (width >= len(nodes.ids) or (table.has_header and are_ids(names))):
         raise DataError(
             f"{table.name} looks like an adjacency matrix. Give a table with a row for each edge, "
             "or a SciPy sparse matrix. If it is such a table, name its ends with --ends."

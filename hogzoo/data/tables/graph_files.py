@@ -132,7 +132,8 @@ def _read_node_link(path: Path, encoding: str | None) -> GraphTables:
         raise ValueError("expected an object with 'nodes' and 'edges' or 'links'")
     # NetworkX's name for the edges depends on its version. As arcs, they keep their order of ends.
     edges = data["links"] if "links" in data else data["edges"]
-    graph = nx.node_link_graph(data | dict(links=edges, edges=edges, multigraph=True, directed=True))
+    fixed = {"links": edges, "edges": edges, "multigraph": True, "directed": True}
+    graph = nx.node_link_graph(data | fixed)
     ids = [node.get(ID, number) for number, node in enumerate(data["nodes"])]
     tables = read_networkx(graph, str(path), [tuple(i) if isinstance(i, list) else i for i in ids])
     return replace(tables, directed=bool(data["directed"]) if "directed" in data else None)

@@ -1,5 +1,6 @@
 """A Matrix Market file, as an edge table."""
 
+from codecs import BOM_UTF8
 from io import BytesIO
 from pathlib import Path
 
@@ -8,16 +9,15 @@ import pyarrow as pa
 import scipy.io
 import scipy.sparse as sp
 
-from hogzoo.data.tables.contents import check_size
+from hogzoo.data.tables.contents import check_size, read_bytes
 from hogzoo.data.tables.table import Table
 from hogzoo.errors import DataError
 
-BANNER = "%%matrixmarket"
 
-
-def read_matrix_market(path: Path, text: str, first: int) -> tuple[Table, bool]:
+def read_matrix_market(path: Path, first: int) -> tuple[Table, bool]:
     """The edges, between nodes that are counted from ``first``, and whether they are directed."""
-    content = text.encode()
+    # The Network Repository writes the banner with one per cent sign.
+    content = b"%%" + read_bytes(path).removeprefix(BOM_UTF8).lstrip(b"%")
     try:
         rows, columns, entries, _, field, symmetry = scipy.io.mminfo(BytesIO(content))
         if rows != columns or field == "complex" or entries > len(content):
@@ -35,4 +35,6 @@ def read_matrix_market(path: Path, text: str, first: int) -> tuple[Table, bool]:
     if field != "pattern":
         cells["weight"] = pa.array(matrix.data[keep].astype(np.float64))
     table = Table(str(path), cells, range(1, int(keep.sum()) + 1), "entry")
-    return table.noting(f"The rows of {path.name} are the nodes {first}, {first + 1}, ..."), directed
+    return table.noting(
+        f"The rows of {path.name} are the nodes {first}, {first + 1}, ..."
+    ), directed

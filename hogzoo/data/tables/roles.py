@@ -15,7 +15,9 @@ UNTYPED = "untyped"
 _USUAL_NAMES = {"weight": words.WEIGHT, "edge_type": words.EDGE_TYPE, "node_type": words.NODE_TYPE}
 
 
-def asked_column(table: Table, role: str, options: ReadOptions, fixed: str | None = None) -> str | None:
+def asked_column(
+    table: Table, role: str, options: ReadOptions, fixed: str | None = None
+) -> str | None:
     """The column that the option ``role`` names, else the saved run's, else the format's."""
     flag, name = f"--{role.replace('_', '-')}", getattr(options, role)
     if name is not None:

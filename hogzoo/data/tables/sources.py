@@ -1,6 +1,7 @@
 """Opening whatever holds a node table or an edge table."""
 
 import os
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from hogzoo.data.tables.delimited import parse_delimited
 from hogzoo.data.tables.frames import read_frame, read_parquet
 from hogzoo.data.tables.graph_files import ID, read_graph_file, read_networkx
 from hogzoo.data.tables.headers import with_node_header
-from hogzoo.data.tables.matrix_market import BANNER, read_matrix_market
+from hogzoo.data.tables.matrix_market import read_matrix_market
 from hogzoo.data.tables.spreadsheet import read_sheet
 from hogzoo.data.tables.table import Column, GraphTables, Table, as_text, key, mask
 from hogzoo.errors import DataError, SettingError
@@ -37,15 +38,13 @@ def read_tables(nodes: Any, edges: Any, options: ReadOptions) -> RawData:
             raise SettingError("Edges alone are not enough: give --nodes too, for the classes.")
         return assemble(graph, options)
     table = _open_table(nodes, "nodes", node_header_words(options), options.encoding)
-    if isinstance(table, str):
-        table = parse_delimited(
-            existing_path(nodes), table, node_header_words(options)
-        )
     if graph is None:
         return assemble(_with_edge_table(table, edges, options), options)
     note = f"Only the edges of {Path(graph.name).name} are used, and not its nodes' attributes."
     edge_table = _by_name(graph, _id_columns(table, options)).noting(note)
-    return assemble(replace(graph, name=table.name, nodes=table, edges=edge_table, id=None), options)
+    return assemble(
+        replace(graph, name=table.name, nodes=table, edges=edge_table, id=None), options
+    )
 
 
 def read_folder(folder: Path, options: ReadOptions) -> RawData:
@@ -73,18 +72,14 @@ def _with_saved_encoding(options: ReadOptions) -> ReadOptions:
 
 
 def _with_edge_table(nodes: Table, source: Any, options: ReadOptions) -> GraphTables:
+    if isinstance(source, str | os.PathLike) and suffix(Path(source)) == ".mtx":
+        # The format counts from 1, and a table that was saved beside it may count from 0.
+        has_zero = any(pc.index(ids, "0").as_py() >= 0 for ids in _id_columns(nodes, options)[:1])
+        edges, directed = read_matrix_market(existing_path(source), 0 if has_zero else 1)
+        return GraphTables(nodes.name, nodes, edges, directed=directed)
     ends = options.ends or (options.saved.ends if options.saved else ())
-    header_words = (*words.EDGE_HEADER, *(key(end) for end in ends if not end.isdigit()))
-    edges, directed = _open_table(source, "edges", header_words, options.encoding), None
-    if isinstance(edges, str):
-        path = existing_path(source)
-        if suffix(path) == ".mtx" or edges[: len(BANNER)].lower() == BANNER:
-            # The format counts from 1, and a table that was saved beside it may count from 0.
-            has_zero = any(pc.index(ids, "0").as_py() >= 0 for ids in _id_columns(nodes, options)[:1])
-            edges, directed = read_matrix_market(path, edges, 0 if has_zero else 1)
-        else:
-            edges = parse_delimited(path, edges, header_words)
-    return GraphTables(nodes.name, nodes, edges, directed=directed)
+    names = (*words.EDGE_HEADER, *(key(end) for end in ends if not end.isdigit()))
+    return GraphTables(nodes.name, nodes, _open_table(source, "edges", names, options.encoding))
 
 
 def _open_graph(source: Any, encoding: str | None) -> GraphTables | None:
@@ -97,8 +92,7 @@ def _open_graph(source: Any, encoding: str | None) -> GraphTables | None:
 
 def _open_table(
     source: Any, role: str, header_words: Collection[str], encoding: str | None
-) -> Table | str:
-    """The table, or the text of a text file."""
+) -> Table:
     if isinstance(source, pd.DataFrame):
         return read_frame(source, f"the data frame of {role}")
     if not isinstance(source, str | os.PathLike):
@@ -111,8 +105,14 @@ def _open_table(
     if suffix(path) == ".xlsx":
         return read_sheet(path, role, header_words)
     if suffix(path) in _NOT_TABLES or is_graph_file(path):
-        raise DataError(f"{path} is not a table of {role} that can be read. Save one as CSV UTF-8.")
-    return read_text(path, encoding)
+        raise DataError(
+            f"{path} is not a table of {role} that can be read. Save one as CSV or .xlsx; or, if "
+            "the file holds the whole graph, give it alone."
+        )
+    text = read_text(path, encoding)
+    if re.match(r"(?i)%+MatrixMarket", text):
+        raise DataError(f"{path} is a Matrix Market file. Give it as --edges, ending in .mtx.")
+    return parse_delimited(path, text, header_words)
 
 
 def _id_columns(nodes: Table, options: ReadOptions) -> list[Column]:
