@@ -1,4 +1,4 @@
-"""The options that say how to read a user's tables."""
+"""The options that say how to read and split the data."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -43,7 +43,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "callback": _cells,
         "help": "Target cells that mean no label.",
     },
-    "--ignore": {**_COLUMNS, "help": "Columns to leave out."},
+    "--ignore": {**_COLUMNS, "help": "Columns of nodes or edges to leave out."},
     "--categorical": {**_COLUMNS, "help": "Columns to read as categories, whatever they hold."},
     "--ends": {**_COLUMNS, "help": "The edge table's source and target columns."},
     "--decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
@@ -54,6 +54,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--unlisted": {
         "type": click.Choice(["add", "drop"]),
         "help": "Add the nodes that only the edges name, or drop those edges.",
+    },
+    "--features": {"metavar": "KEY", "help": "The features' key in a file of arrays, or none."},
+    "--protocol": {
+        "metavar": "NAME",
+        "help": "Other splits: public, 20-per-class, shares such as 10/10/80, or time:COL.",
     },
     "--encoding": {"metavar": "NAME", "help": "Of text files, if it is not UTF-8."},
     "--text-model": {"metavar": "NAME", "help": "A sentence-transformers model for text columns."},

@@ -9,8 +9,9 @@ from hogzoo.core.metrics import ACCURACY, ROC_AUC
 from hogzoo.data.dataset import Dataset
 from hogzoo.data.generator import generate
 from hogzoo.data.geom_gcn import read_film, read_planetoid, read_webkb
+from hogzoo.data.npz import read_published
+from hogzoo.data.ogb_folder import METRICS
 from hogzoo.data.ogb_named import read_ogb
-from hogzoo.data.platonov import read_published
 from hogzoo.data.raw import RawData
 
 Reader = Callable[[], RawData | Dataset]
@@ -120,6 +121,8 @@ for _name, _description, _metric in (
 for _name, _description in (
     ("ogbn-arxiv", "Citations, 169 thousand nodes"),
     ("ogbn-products", "Products bought together, 2.4 million nodes"),
+    ("ogbn-mag", "Papers, authors, institutions and fields, 1.9 million nodes"),
+    ("ogbn-proteins", "Proteins with 112 labels each, 40 million pairs"),
     ("ogbn-papers100M", "Citations, 111 million nodes; tens of gigabytes to download"),
 ):
-    _add(_name, partial(read_ogb, _name), _description, _OGB)
+    _add(_name, partial(read_ogb, _name), _description, _OGB, METRICS[_name[5:]])

@@ -1,50 +1,27 @@
-"""A user's ``DGLGraph``, which is only read, or a file that DGL saved."""
+"""A user's ``DGLGraph`` or DGL data set, which is only read, or a file that DGL saved."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import dgl
 import numpy as np
 import torch
-from torch import Tensor
 
-from hogzoo.data.dataset import UNLABELLED
+from hogzoo.data import keys
+from hogzoo.data.arrays import Edges, Nodes, Relation, read_arrays, to_array, with_mask
+from hogzoo.data.ogb_folder import SPLIT_PARTS
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.raw import RawData
-from hogzoo.data.splits import splits_from_fields
-from hogzoo.data.wording import NO_WEIGHTS, listed
 from hogzoo.errors import DataError
+from hogzoo.graph.bridge import in_any_format
 
-MASK_KEYS = ("train_mask", "val_mask", "test_mask")
+_VALIDATION_EVERY = 5
 
 
 def read_graph(graph: dgl.DGLGraph, options: ReadOptions, name: str = "DGLGraph") -> RawData:
-    if graph.is_block:
-        raise DataError(f"{name}: this is a block. Pass the graph that it was sampled from.")
-    if not graph.is_homogeneous:
-        raise DataError(
-            f"{name}: this graph has several node or edge types. "
-            "Convert it with dgl.to_homogeneous."
-        )
-    fields = graph.ndata
-    if "label" not in fields and options.needs_labels:
-        raise DataError(
-            f"{name}: missing ndata['label']. It has: {', '.join(fields) or 'no ndata'}."
-        )
-    count = graph.num_nodes()
-    masks = {key: to_array(fields[key]).T for key in MASK_KEYS if key in fields}
-    unused = [f"ndata[{key}]" for key in fields if key not in ("feat", "label", *MASK_KEYS)]
-    unused += [f"edata[{key}]" for key in graph.edata]
-    note = f"Not used: {listed(unused)}." + f" {NO_WEIGHTS}" * bool(graph.edata)
-    sources, targets = graph.edges()
-    return RawData(
-        name=name,
-        sources=to_array(sources),
-        targets=to_array(targets),
-        features=to_features(fields["feat"]) if "feat" in fields else None,
-        labels=to_array(fields["label"]) if "label" in fields else np.full(count, UNLABELLED),
-        splits=None if options.predicting else splits_from_fields(name, masks, MASK_KEYS, count),
-        notes=(note,) if unused else (),
-    )
+    return read_arrays(name, *_parts(name, graph), options)
 
 
 def read_bin(path: Path, options: ReadOptions) -> RawData:
@@ -52,16 +29,76 @@ def read_bin(path: Path, options: ReadOptions) -> RawData:
         graphs, _ = dgl.load_graphs(str(path))
     except dgl.DGLError as error:
         raise DataError(f"{path} is truncated, or was not written by dgl.save_graphs.") from error
+    return read_graph(only_graph(str(path), graphs), options, str(path))
+
+
+def is_dgl_dataset(source: object) -> bool:
+    """OGB's class for DGL is not a ``DGLDataset``, but is used as one."""
+    is_ogbs = any(kind.__name__ == "DglNodePropPredDataset" for kind in type(source).__mro__)
+    return is_ogbs or isinstance(source, dgl.data.DGLDataset)
+
+
+def read_dgl_dataset(dataset: Any, options: ReadOptions) -> RawData:
+    # Not its own name, which could pass for a named data set with other splits.
+    name = type(dataset).__name__
+    item = only_graph(name, dataset)
+    graph, labels = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
+    if not isinstance(graph, dgl.DGLGraph):
+        raise DataError(f"{name}: its item is a {type(graph).__name__}, and not a DGLGraph.")
+    nodes, edges = _parts(name, graph)
+    if isinstance(labels, Mapping | torch.Tensor):
+        for kind, values in _by_type(labels, nodes).items():
+            nodes[kind].arrays.setdefault(keys.LABELS[0], to_array(values))
+    add_listed_split(name, dataset, nodes)
+    held_out = [_hold_out(part.arrays) for part in nodes.values()]
+    raw = read_arrays(name, nodes, edges, options)
+    note = f"There is no val_mask, so one training node in {_VALIDATION_EVERY} is for validation."
+    return replace(raw, notes=(*raw.notes, note)) if raw.splits and any(held_out) else raw
+
+
+def only_graph(name: str, graphs: Any) -> Any:
     if len(graphs) != 1:
-        raise DataError(f"{path}: expected one graph, and there are {len(graphs)}.")
-    return read_graph(graphs[0], options, str(path))
+        raise DataError(f"{name}: expected one graph, and there are {len(graphs)}.")
+    return graphs[0]
 
 
-def to_features(tensor: Tensor) -> np.ndarray | Tensor:
-    tensor = tensor.detach().cpu()
-    return to_array(tensor) if tensor.layout == torch.strided else tensor.to_sparse_coo()
+def add_listed_split(name: str, dataset: Any, nodes: dict[str, Nodes]) -> None:
+    """OGB's classes keep the split beside the graph."""
+    if hasattr(dataset, "get_idx_split"):
+        split = dataset.get_idx_split()
+        for part, names in zip(SPLIT_PARTS, keys.MASKS, strict=True):
+            for kind, ids in _by_type(split[part], nodes).items():
+                nodes[kind] = with_mask(nodes[kind], names[0], np.asarray(ids), name)
 
 
-def to_array(tensor: Tensor) -> np.ndarray:
-    # NumPy has no bfloat16.
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+def _by_type(values: Any, nodes: Mapping[str, Nodes]) -> Mapping[str, Any]:
+    return values if isinstance(values, Mapping) else {next(iter(nodes)): values}
+
+
+def _hold_out(arrays: dict[str, Any]) -> bool:
+    """Some of DGL's data sets have only two masks, and their user cannot add the third."""
+    train, val, test = (keys.find(arrays, names) for names in keys.MASKS)
+    if val or not (train and test) or arrays[train].ndim != 1:
+        return False
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(arrays[train]))
+    is_drawn = np.isin(np.arange(len(arrays[train])), drawn[::_VALIDATION_EVERY])
+    arrays.update({train: arrays[train].astype(bool) & ~is_drawn, keys.MASKS[1][0]: is_drawn})
+    return True
+
+
+def _parts(name: str, graph: dgl.DGLGraph) -> tuple[dict[str, Nodes], dict[Relation, Edges]]:
+    if graph.is_block:
+        raise DataError(f"{name}: this is a block. Pass the graph that it was sampled from.")
+    graph = in_any_format(graph)
+    nodes = {
+        kind: Nodes(graph.num_nodes(kind), _arrays(graph.nodes[kind].data)) for kind in graph.ntypes
+    }
+    edges = {}
+    for relation in graph.canonical_etypes:
+        sources, targets = map(to_array, graph.edges(etype=relation))
+        edges[relation] = Edges(sources, targets, _arrays(graph.edges[relation].data))
+    return nodes, edges
+
+
+def _arrays(fields: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+    return {str(key): to_array(tensor) for key, tensor in fields.items()}

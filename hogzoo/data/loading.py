@@ -9,25 +9,28 @@ from typing import Any, TypeAlias
 
 import dgl
 import scipy.sparse as sp
+import torch
 
+from hogzoo.core.needs import WEIGHT
 from hogzoo.data.catalogue import is_named, list_datasets, read_named, short_name
 from hogzoo.data.dataset import Dataset
 from hogzoo.data.encoding import Encoding
-from hogzoo.data.from_dgl import read_bin, read_graph
-from hogzoo.data.from_scipy import read_matrix
+from hogzoo.data.from_dgl import is_dgl_dataset, read_bin, read_dgl_dataset, read_graph
+from hogzoo.data.from_pyg import is_pyg, read_pyg
+from hogzoo.data.from_scipy import read_matlab, read_matrix
 from hogzoo.data.interpret import interpreted
+from hogzoo.data.merging import TIME
+from hogzoo.data.npz import read_npz
 from hogzoo.data.ogb_folder import is_ogb_folder, read_ogb_folder
-from hogzoo.data.ogb_named import UNSUPPORTED
-from hogzoo.data.options import KEY_OPTIONS, TABLE_OPTIONS, ReadOptions
+from hogzoo.data.options import KEY_OPTIONS, NO_COLUMN, TABLE_OPTIONS, ReadOptions
 from hogzoo.data.paths import existing_path, is_graph_file, is_networkx, tables_in
-from hogzoo.data.platonov import read_npz
 from hogzoo.data.prediction import for_prediction
-from hogzoo.data.raw import RawData, random_splits_note
-from hogzoo.data.splits import random_splits
+from hogzoo.data.protocols import splits_for, times_in
+from hogzoo.data.raw import RawData
 from hogzoo.errors import DataError, SettingError, unknown_name
 
 DataSource: TypeAlias = Any
-"""A name, a path, a ``Dataset``, a ``DGLGraph``, a NetworkX graph or a SciPy sparse matrix."""
+"""A name, a path, a ``Dataset``, a DGL, PyG or NetworkX object, or a SciPy sparse matrix."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,11 @@ def _is_ogb_alone(path: Path) -> bool:
 
 # The first form that matches reads the path.
 PATH_FORMS = (
-    PathForm("a folder in OGB's layout", _is_ogb_alone, lambda path, _: read_ogb_folder(path)),
+    PathForm("a folder in OGB's layout", _is_ogb_alone, read_ogb_folder),
     PathForm("a folder of tables", Path.is_dir, _read_folder),
     PathForm("GraphML, GML, GEXF, Pajek or JSON", is_graph_file, partial(_read_tables, None)),
     PathForm("an .npz file", lambda path: path.suffix.lower() == ".npz", read_npz),
+    PathForm("MATLAB's .mat", lambda path: path.suffix.lower() == ".mat", read_matlab),
     PathForm("DGL's .bin", lambda path: path.suffix.lower() in (".bin", ".dgl"), read_bin),
 )
 
@@ -94,9 +98,9 @@ def load(
 
     Args:
         source: A name from ``list_datasets``, a path, a ``Dataset``, a NetworkX graph, a SciPy
-            sparse adjacency matrix, or a ``DGLGraph`` with ndata ``label`` and, optionally,
-            ``feat``, ``train_mask``, ``val_mask`` and ``test_mask``. A name wins over a file or
-            folder of that name.
+            sparse adjacency matrix, a ``DGLDataset``, a PyG ``Data``, or a ``DGLGraph`` with ndata
+            ``label`` and, optionally, ``feat``, ``train_mask``, ``val_mask`` and ``test_mask``.
+            A name wins over a file or folder of that name.
         nodes: In place of ``source``, a table with a row for each node: a path or a data frame.
         edges: With ``nodes``, a table with a row for each edge, a graph file or a NetworkX graph.
         id: The column of node ids.
@@ -116,8 +120,9 @@ def load(
         text_model: A sentence-transformers model for text columns, in place of word counts.
         protocol: ``public``, ``20-per-class``, shares such as ``10/10/80``, or ``time:COL``.
         features: With a SciPy matrix, a dense or sparse matrix with a row for each node.
+            With a source that has named arrays, the key of the features, or ``"none"``.
         labels: With a SciPy matrix, each node's class, as a number or as text.
-        split_seed: Use ten random 48/32/20 splits from this seed in place of the source's own.
+        split_seed: Use ten random splits from this seed in place of the source's own.
         metric: One that suits the task, in place of the source's own.
     """
     options = ReadOptions(
@@ -138,7 +143,8 @@ def load(
         text_model,
         protocol,
     )
-    data = _built(_read(source, nodes, edges, features, labels, options), split_seed, metric)
+    found = _read(source, nodes, edges, features, labels, options)
+    data = _built(found, options, split_seed, metric)
     data.check_trainable()
     return data
 
@@ -183,23 +189,38 @@ def load_for_inspection(
 ) -> Dataset:
     """As :func:`load`, but data that is not fit to train on, having no labels, loads too."""
     options = ReadOptions(**reading, needs_labels=False)
-    return _built(_read(source, nodes, edges, features, labels, options), split_seed, metric)
+    found = _read(source, nodes, edges, features, labels, options)
+    return _built(found, options, split_seed, metric)
 
 
-def _built(found: RawData | Dataset, split_seed: int | None, metric: str | None) -> Dataset:
+def _built(
+    found: RawData | Dataset, options: ReadOptions, split_seed: int | None, metric: str | None
+) -> Dataset:
     if metric is not None:
         found = replace(found, metric=metric)
+    name, protocol = found.name, options.protocol
     if isinstance(found, RawData):
-        return found.build(split_seed)
-    if split_seed is None:
+        nodes, edges = (
+            times_in(name, data, options.time) | dict(data)
+            for data in (found.node_data, found.edge_data)
+        )
+        return replace(found, node_data=nodes, edge_data=edges).build(split_seed, protocol)
+    if split_seed is None and protocol is None:
         return found
-    splits = random_splits(found.labels, seed=split_seed, node_ids=found.node_ids)
-    return replace(found, splits=splits, notes=(*found.notes, random_splits_note(split_seed)))
+    graph = found.graph.local_var()
+    for data in (graph.ndata, graph.edata):
+        data.pop(TIME, None)
+        data.update({k: torch.from_numpy(v) for k, v in times_in(name, data, options.time).items()})
+    times = graph.ndata[TIME].numpy() if TIME in graph.ndata else None
+    splits, note = splits_for(protocol, split_seed, name, found.labels, found.node_ids, times)
+    return replace(found, graph=graph, splits=splits, notes=(*found.notes, note))
 
 
 def _read(
     source: DataSource, nodes: Any, edges: Any, features: Any, labels: Any, options: ReadOptions
 ) -> RawData | Dataset:
+    if isinstance(features, str):
+        features, options = None, replace(options, features=features)
     if (features is not None or labels is not None) and not sp.issparse(source):
         raise SettingError(
             "features= and labels= go with a SciPy matrix. For a column, use label=."
@@ -220,8 +241,15 @@ def _read(
     if isinstance(found, RawData):
         found = replace(found, name=short_name(found.name))
     if isinstance(found, Dataset) or found.encoding is None:
-        options.refuse((*TABLE_OPTIONS, *KEY_OPTIONS), found.name)
-        found = interpreted(found, options, isinstance(source, str) and is_named(source))
+        by_name = isinstance(source, str) and is_named(source)
+        options.refuse(TABLE_OPTIONS, found.name)
+        if by_name or isinstance(found, Dataset):
+            _refuse_keys(found, options)
+        found = interpreted(found, options, by_name)
+    elif options.features is not None:
+        raise SettingError(
+            "--features names an array. To leave out a table's column, use --ignore."
+        )
     if options.directed is None:
         return found
     if isinstance(found, Dataset):
@@ -229,23 +257,34 @@ def _read(
     return replace(found, undirected=not options.directed)
 
 
+def _refuse_keys(found: RawData | Dataset, options: ReadOptions) -> None:
+    options.refuse(KEY_OPTIONS, found.name)
+    held = found.graph.edata if isinstance(found, Dataset) else found.edge_data
+    unwanted = (options.weight, WEIGHT), (options.edge_type, dgl.ETYPE)
+    is_changed = any(option == NO_COLUMN and key in held for option, key in unwanted)
+    if options.features or (is_changed and not options.predicting):
+        raise SettingError(f"{found.name} is already built, so nothing can be left out of it.")
+
+
 def _read_source(source: DataSource, options: ReadOptions) -> RawData | Dataset:
     if isinstance(source, Dataset):
         return source
     if isinstance(source, dgl.DGLGraph):
         return read_graph(source, options)
+    if is_dgl_dataset(source):
+        return read_dgl_dataset(source, options)
+    if is_pyg(source):
+        return read_pyg(source, options)
     if isinstance(source, os.PathLike):
         return _read_path(source, options)
     if not isinstance(source, str):
         raise DataError(
             f"Cannot load an object of type {type(source).__name__}. "
-            "Pass a name, a path, a Dataset, a DGLGraph, a NetworkX graph or a SciPy matrix; "
-            "or, for data frames, hogzoo.load(nodes=..., edges=...)."
+            "Pass a name, a path, a Dataset, a DGLGraph, a DGLDataset, a PyG Data, a NetworkX "
+            "graph or a SciPy matrix; or, for data frames, hogzoo.load(nodes=..., edges=...)."
         )
     if is_named(source):
         return read_named(source)
-    if source in UNSUPPORTED:
-        raise DataError(f"{source} is not supported: {UNSUPPORTED[source]}.")
     if os.path.exists(source) or os.path.dirname(source) or Path(source).suffix:
         return _read_path(source, options)
     raise DataError(unknown_name("data set", source, (info.name for info in list_datasets())))

@@ -19,15 +19,17 @@ def merged_graph(
     num_nodes: int,
     columns: Mapping[str, np.ndarray],
     undirected: bool,
+    keeps_ones: bool,
 ) -> tuple[dgl.DGLGraph, int]:
     """The graph, with ``columns`` as its edata, and how many listed edges were repeats.
 
     The weights of repeats add up. An undirected pair takes the larger of its two directions.
+    Weights that are all one are no weights, unless it ``keeps_ones``.
     """
     for ids in ends:
         if len(ids) and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= num_nodes):
             raise DataError(f"{name}: edges must join integer node ids from 0 to {num_nodes - 1}.")
-    columns = _checked(name, ends, columns)
+    columns = _checked(name, ends, columns, keeps_ones)
     types = columns.pop(dgl.ETYPE, None)
     kinds = 1 if types is None else int(types.max(initial=0)) + 1
     if num_nodes**2 * kinds >= 2**63:
@@ -57,7 +59,10 @@ def merged_graph(
 
 
 def _checked(
-    name: str, ends: tuple[np.ndarray, np.ndarray], columns: Mapping[str, np.ndarray]
+    name: str,
+    ends: tuple[np.ndarray, np.ndarray],
+    columns: Mapping[str, np.ndarray],
+    keeps_ones: bool,
 ) -> dict[str, np.ndarray]:
     count, checked = len(ends[0]), dict(columns)
     for key, column in columns.items():
@@ -71,7 +76,7 @@ def _checked(
     if dgl.ETYPE in checked:
         checked[dgl.ETYPE] = checked[dgl.ETYPE].astype(np.int64, copy=False)
     weights = checked.pop(WEIGHT, None)
-    if weights is None or (weights == 1).all():
+    if weights is None or (not keeps_ones and (weights == 1).all()):
         return checked
     if weights.dtype.kind not in "biuf":
         raise DataError(f"{name}: edge weights must be real numbers, not {weights.dtype}.")

@@ -7,15 +7,12 @@ from importlib.resources import files
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
+from hogzoo.cache import cache_folder
 from hogzoo.data import storage
 from hogzoo.data.ogb_folder import is_ogb_folder, read_ogb_folder
+from hogzoo.data.options import ReadOptions
 from hogzoo.data.raw import RawData
 from hogzoo.errors import DataError
-
-UNSUPPORTED = {
-    "ogbn-proteins": "it has 112 labels for each node, and hogzoo predicts one class",
-    "ogbn-mag": "it has four node types, and hogzoo needs one",
-}
 
 
 def read_ogb(name: str) -> RawData:
@@ -25,13 +22,13 @@ def read_ogb(name: str) -> RawData:
         f"Unzip {details['url']} and move its {details['download_name']} folder to "
         f"{storage.places(relative)}."
     )
-    folder = storage.supplied(relative) or storage.cache_folder() / relative
+    folder = storage.supplied(relative) or cache_folder() / relative
     if not folder.exists():
         if storage.is_offline():
             raise DataError(f"{name} is missing, and HOGZOO_OFFLINE forbids downloads. {advice}")
         _download(details, folder, advice)
     try:
-        raw = read_ogb_folder(folder)
+        raw = read_ogb_folder(folder, ReadOptions())
     except DataError as error:
         raise DataError(f"{error} {advice}") from error
     if raw.splits is None:

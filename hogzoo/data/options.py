@@ -7,13 +7,14 @@ from typing import Any
 
 from hogzoo.core.task import TASKS
 from hogzoo.data.encoding import Encoding
+from hogzoo.data.protocols import parse
 from hogzoo.errors import SettingError, unknown_name
 
 TABLE_OPTIONS = ("id", "ignore", "categorical", "ends", "decimal", "unlisted", "text_model")
-KEY_OPTIONS = ("label", "weight", "edge_type", "node_type")
+KEY_OPTIONS = ("label", "features", "weight", "edge_type", "node_type")
 """Those that name a table's column, or one of a source's arrays."""
 NO_COLUMN = "none"
-"""As ``weight``, ``edge_type`` or ``node_type``: use none, whatever the columns are called."""
+"""For any of those but the label: use none, whatever the columns are called."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class ReadOptions:
     encoding: str | None = None
     text_model: str | None = None
     protocol: str | None = None
+    features: str | None = None
+    """The key of a source's feature matrix."""
     labels: Sequence[str] = ()
     """The names in ``label``, one by one."""
     needs_labels: bool = True
@@ -67,6 +70,8 @@ class ReadOptions:
             raise SettingError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
         if self.task is not None and self.task not in TASKS:
             raise SettingError(unknown_name("task", str(self.task), TASKS))
+        if self.protocol is not None:
+            parse(self.protocol)
         if self.unlisted not in (None, "add", "drop"):
             raise SettingError(f"--unlisted is add or drop, not {self.unlisted!r}.")
         try:
@@ -84,8 +89,7 @@ class ReadOptions:
     @property
     def time(self) -> str | None:
         """The column of a split by time."""
-        kind, _, column = (self.protocol or "").partition(":")
-        return column if kind == "time" and column and not self.predicting else None
+        return parse(self.protocol)["time"] if self.protocol and not self.predicting else None
 
     def refuse(self, options: Sequence[str], name: str) -> None:
         given = [option for option in options if getattr(self, option) not in (None, (), NO_COLUMN)]

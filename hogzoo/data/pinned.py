@@ -5,6 +5,7 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+from hogzoo.cache import cache_folder
 from hogzoo.data import storage
 from hogzoo.errors import DataError
 
@@ -26,7 +27,7 @@ def read_pinned(relative: str) -> bytes:
             return content
         raise _damaged(path, url)
 
-    cached = storage.cache_folder() / relative
+    cached = cache_folder() / relative
     if cached.exists() and (content := _verified(cached, relative)):
         return content
     advice = f"Get {url} and put it at {storage.places(relative)}."

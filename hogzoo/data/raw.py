@@ -14,8 +14,8 @@ from hogzoo.core.task import task_of
 from hogzoo.data.dataset import Dataset, Split
 from hogzoo.data.encoding import Encoding
 from hogzoo.data.matrices import as_features
-from hogzoo.data.merging import distinct, edge_keys, merged_graph
-from hogzoo.data.splits import random_splits
+from hogzoo.data.merging import TIME, merged_graph
+from hogzoo.data.protocols import splits_for
 from hogzoo.data.structure import STRUCTURE_NOTE
 from hogzoo.data.targets import as_targets
 from hogzoo.data.wording import counted
@@ -52,25 +52,35 @@ class RawData:
     """For each node: ``dgl.NTYPE`` (into ``node_types``), ``TIME`` and the user's own ndata."""
     node_types: tuple[str, ...] | None = None
 
-    def build(self, split_seed: int | None = None) -> Dataset:
-        """The checked data set. ``split_seed`` puts random splits in place of its own."""
+    def build(self, split_seed: int | None = None, protocol: str | None = None) -> Dataset:
+        """The checked data set. A seed or a protocol puts other splits in place of its own."""
         labels = as_targets(self.name, self.labels, self.task)
         splits, notes = self.splits, self.notes
         if self.features is None:
             notes += (STRUCTURE_NOTE,)
-        if (splits is None or split_seed is not None) and task_of(labels).known(labels).any():
-            splits = random_splits(labels, seed=split_seed or 0, node_ids=self.node_ids)
-            notes += (random_splits_note(split_seed or 0),)
+        is_asked = split_seed is not None or protocol is not None
+        if (splits is None or is_asked) and task_of(labels).known(labels).any():
+            times = self.node_data.get(TIME)
+            splits, note = splits_for(protocol, split_seed, self.name, labels, self.node_ids, times)
+            notes += (note,)
         return self._dataset(labels, splits or (), notes)
 
     def unsplit(self) -> Dataset:
-        return self._dataset(as_targets(self.name, self.labels, self.task), (), self.notes)
+        """To be predicted. Weights of one stay, since the training graph may have had others."""
+        labels = as_targets(self.name, self.labels, self.task)
+        return self._dataset(labels, (), self.notes, keeps_ones=True)
 
     def _dataset(
-        self, labels: Tensor, splits: tuple[Split, ...], notes: tuple[str, ...]
+        self,
+        labels: Tensor,
+        splits: tuple[Split, ...],
+        notes: tuple[str, ...],
+        keeps_ones: bool = False,
     ) -> Dataset:
         ends = self.sources, self.targets
-        graph, repeats = merged_graph(self.name, ends, len(labels), self.edge_data, self.undirected)
+        graph, repeats = merged_graph(
+            self.name, ends, len(labels), self.edge_data, self.undirected, keeps_ones
+        )
         graph.ndata.update({key: torch.tensor(column) for key, column in self.node_data.items()})
         if repeats:
             summed = ", adding their weights" * (WEIGHT in graph.edata)
@@ -98,19 +108,3 @@ def _width(labels: Tensor, class_names: Sequence[str] | None) -> int:
     if labels.is_floating_point():
         return task_of(labels).width
     return len(class_names) if class_names else int(labels.max()) + 1
-
-
-def random_splits_note(seed: int) -> str:
-    return f"The splits are random: 48/32/20 of each class, with seed {seed}."
-
-
-def has_opposite_edges(sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> bool:
-    """Whether any two nodes are listed in both directions."""
-    # An edge and its opposite are both in this slice or both out. It usually settles the question.
-    few = np.flatnonzero(sources.astype(np.uint8) ^ targets.astype(np.uint8) == 1)
-    for chosen in (few, sources != targets):
-        ends = sources[chosen], targets[chosen]
-        forward, backward = (distinct(edge_keys(*pair, num_nodes)) for pair in (ends, ends[::-1]))
-        if len(distinct(np.concatenate([forward, backward]))) < 2 * len(forward):
-            return True
-    return False

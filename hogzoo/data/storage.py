@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from hogzoo.cache import cache_folder as cache_folder
 from hogzoo.errors import DataError
 
 TIMEOUT_SECONDS = 30
@@ -15,15 +16,6 @@ def data_folder() -> Path | None:
     """The folder that ``HOGZOO_DATA`` names, which is read first and never written to."""
     folder = os.environ.get("HOGZOO_DATA")
     return Path(folder).expanduser() if folder else None
-
-
-def cache_folder() -> Path:
-    """The folder for downloads and derived files. It may not exist yet."""
-    if folder := os.environ.get("HOGZOO_CACHE"):
-        return Path(folder).expanduser()
-    import pooch
-
-    return Path(pooch.os_cache("hogzoo"))
 
 
 def is_offline() -> bool:

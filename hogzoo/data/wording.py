@@ -3,8 +3,6 @@
 import unicodedata
 from collections.abc import Sequence
 
-NO_WEIGHTS = "The models do not use edge weights."
-
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

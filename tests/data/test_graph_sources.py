@@ -95,7 +95,7 @@ def test_scipy(edge_set):
     assert edge_set(data.graph) == {(0, 1), (4, 0)}
     assert (data.labels.tolist(), data.class_names) == ([1, 0, 1, 0, -1], ("a", "b"))
     assert torch.equal(data.features.to_dense(), torch.eye(5))
-    assert "edge weights" in data.notes[0]
+    assert data.graph.edata["weight"].tolist() == [2, 1]
     assert load(matrix, labels=torch.arange(5) % 2).is_featureless
     with pytest.raises(DataError, match="5 nodes, and labels of shape"):
         load(matrix, labels=[0, 1])

@@ -124,8 +124,6 @@ def test_list_names_each_set_with_its_metric():
         ("absent.npz", "no file or folder"),
         ("absent/folder", "no file or folder"),
         (__file__, "expected a folder in OGB's layout, or a folder of tables"),
-        ("ogbn-proteins", "112 labels"),
-        ("ogbn-mag", "node types"),
         (3, "of type int"),
     ],
 )

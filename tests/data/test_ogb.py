@@ -1,7 +1,9 @@
+import gzip
 import os
 import shutil
 from dataclasses import replace
 
+import dgl
 import numpy as np
 import pytest
 import torch
@@ -110,10 +112,10 @@ def test_scores_come_from_ogbs_evaluator_and_equal_ours(folder, monkeypatch):
 @pytest.mark.parametrize(
     ("table", "rows", "message"),
     [
-        ("raw/node-label", np.ones((8, 3)), "Multi-label"),
+        ("raw/node-label", np.ones((8, 3)) * 2, "0, 1"),
         ("raw/node-feat", FEATURES[:5], "a row for each of 8 nodes"),
         ("raw/num-edge-list", [], "malformed"),
-        ("raw/triplet-type-list", [0], "several node or edge types"),
+        ("raw/triplet-type-list", [0], "missing, truncated"),
         ("split/time/test", [8], "outside 0 to 7"),
         ("split/time/test", [7], "unlabelled node 7"),
     ],
@@ -177,3 +179,93 @@ def test_a_bad_download_leaves_nothing(published, server, folders, cut):
     with pytest.raises(DataError, match=f"Unzip {server.url}"):
         load("ogbn-arxiv")
     assert list(folders.cache.iterdir()) == []
+
+
+def test_proteins(folders):
+    raw = write_folder(folders.data / "ogbn_proteins") / "raw"
+    labels = np.stack([np.arange(8) % 2, np.arange(8) // 2 % 2], 1)
+    tables = {"node-label": labels, "edge-feat": [[1, 2], [3, 6], [5, 5]], "node_species": range(8)}
+    for stem, rows in tables.items():
+        write_table(raw / stem, rows)
+    write_table(raw.parent / "split/time/valid", [3, 4])
+    write_table(raw.parent / "split/time/test", [5, 6, 7])
+    (raw / "node-feat.csv.gz").unlink()
+    before = snapshot(folders.data)
+    for _ in "parsed", "cached":
+        data = load("ogbn-proteins")
+        assert (data.task.name, data.labels.tolist()) == ("multilabel", labels.tolist())
+        assert data.features[:5].tolist() == [[1, 2], [2, 4], [3, 6], [5, 5], [0, 0]]
+        graph = data.graph
+        assert graph.edata["feat"][graph.edge_ids([2, 1], [1, 2])].tolist() == [[3, 6]] * 2
+        assert graph.ndata["species"].tolist() == [*range(8)]
+    assert load(raw.parent).metric == load("ogbn-proteins").metric == "roc-auc"
+    assert snapshot(folders.data) == before
+
+
+def test_a_folder_of_numbers_and_weights(tmp_path, folders):
+    folder = write_folder(tmp_path / "prices")
+    write_table(folder / "raw/node-label", np.arange(8) / 2 - 1)
+    write_table(folder / "raw/edge_weight", [2, 3, 4])
+    write_table(folder / "split/time/test", [6, 7])
+    data = load(folder)
+    assert (data.metric, data.labels[:2].tolist()) == ("r2", [-1, -0.5])
+    assert data.graph.edata["weight"].tolist() == [2, 3, 4]
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_mag(folders, monkeypatch, binary):
+    """OGB's own writer gives the layout."""
+    from ogb.io import DatasetSaver
+
+    writes, cites = ("author", "writes", "paper"), ("paper", "cites", "paper")
+    monkeypatch.chdir(folders.cache)
+    saver = DatasetSaver("ogbn-mag", is_hetero=True, version=2)
+    saver.save_graph_list(
+        [
+            {
+                "num_nodes_dict": {"author": 2, "paper": 8},
+                "edge_index_dict": {writes: np.array([[1], [4]]), cites: EDGES.T},
+                "node_feat_dict": {"paper": FEATURES},
+                "edge_feat_dict": {writes: np.array([[9.0]])},
+                "node_year": {"paper": np.arange(2001, 2009)[:, None]},
+            }
+        ]
+    )
+    saver.save_target_labels({"paper": LABELS[:, None]})
+    saver.save_split({part: {"paper": ids} for part, ids in SPLIT.items()}, "time")
+    folder = shutil.move(saver.dataset_dir, folders.data / "ogbn_mag")
+    if not binary:
+        write_typed_tables(folder, writes, cites)
+    data = load("ogbn-mag")
+    assert (data.node_types, data.edge_types) == (("author", "paper"), ("writes", "cites"))
+    rows = torch.stack([*data.graph.edges(), data.graph.edata[dgl.ETYPE]], 1).tolist()
+    assert rows == [[1, 6, 0], [2, 3, 1], [4, 3, 1], [9, 5, 1]]
+    assert data.graph.edata["feat"].flatten().tolist() == [9, 0, 0, 0]
+    assert data.features[[0, 3]].tolist() == [[0, 0, 1, 0], [0.5, 0.75, 0, 1]]
+    assert data.labels.tolist() == [-1, -1, 0, 1, 2, 0, 1, 2, 0, -1]
+    assert (data.splits[0].val.tolist(), data.node_ids[2]) == ([5, 6, 7], "paper:0")
+    assert load("ogbn-mag", protocol="time:year").splits[0].train.tolist() == [2, 3, 4]
+
+
+def write_typed_tables(folder, writes, cites):
+    """The same graph as CSV files, as ogbn-mag is published."""
+    shutil.rmtree(folder)
+    tables = {
+        "raw/node-feat/paper/node-feat": FEATURES,
+        "raw/node-feat/paper/node_year": range(2001, 2009),
+        "raw/node-label/paper/node-label": LABELS,
+        f"raw/relations/{'___'.join(writes)}/edge-feat": [9],
+        **{f"split/time/paper/{part}": ids for part, ids in SPLIT.items()},
+    }
+    for number, (relation, ends) in enumerate({writes: [[1, 4]], cites: EDGES}.items()):
+        own = {"edge": ends, "num-edge-list": [len(ends)], "edge_reltype": [number] * len(ends)}
+        tables |= {f"raw/relations/{'___'.join(relation)}/{k}": rows for k, rows in own.items()}
+    for path, rows in tables.items():
+        write_table(folder / path, rows)
+    for path, text in {
+        "raw/num-node-dict": "author,paper\n2,8\n",
+        "raw/triplet-type-list": "author,writes,paper\npaper,cites,paper\n",
+        "raw/nodetype-has-label": "author,paper\nFalse,True\n",
+        "split/time/nodetype-has-split": "author,paper\nFalse,True\n",
+    }.items():
+        (folder / f"{path}.csv.gz").write_bytes(gzip.compress(text.encode()))
