@@ -14,7 +14,7 @@ from hogzoo.data.arrays import ONE_RELATION, ONE_TYPE, Nodes, read_arrays, to_ar
 from hogzoo.data.loose_arrays import matrix_edges, sorted_out
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.raw import RawData
-from hogzoo.errors import DataError
+from hogzoo.errors import DataError, SettingError
 from hogzoo.kernels.memory import require_memory
 
 NAME = "SciPy matrix"
@@ -63,6 +63,8 @@ def _variables(path: Path) -> dict[str, Any]:
         numbers = sum(prod(shape) for _, shape, kind in whosmat(path) if kind not in _SPARSE_KINDS)
         require_memory(numbers * _BYTES_FOR_A_NUMBER, f"Reading {path}", "Save matrices as sparse.")
         return loadmat(path)
+    except SettingError:
+        raise
     except NotImplementedError as error:
         raise DataError(f"{path} is in MATLAB's format 7.3. Save it with -v7.") from error
     except (MatReadError, OSError, ValueError, TypeError, IndexError, zlib.error) as error:

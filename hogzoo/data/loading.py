@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import dgl
+import numpy as np
 import scipy.sparse as sp
 import torch
 
@@ -240,6 +241,11 @@ def _read(
         found = _read_source(source, options)
     if isinstance(found, RawData):
         found = replace(found, name=short_name(found.name))
+        is_callers = source is not None and not isinstance(source, str | os.PathLike)
+        if is_callers and isinstance(found.features, np.ndarray):
+            # No conversion copies these, and the caller may change them after training.
+            is_shared = found.features.dtype == np.float32
+            found = replace(found, features=found.features.copy()) if is_shared else found
     if isinstance(found, Dataset) or found.encoding is None:
         by_name = isinstance(source, str) and is_named(source)
         options.refuse(TABLE_OPTIONS, found.name)

@@ -65,7 +65,7 @@ def _checked(
     keeps_ones: bool,
 ) -> dict[str, np.ndarray]:
     count, checked = len(ends[0]), dict(columns)
-    for key, column in columns.items():
+    for key, column in sorted(columns.items(), key=lambda item: item[0] != WEIGHT):
         if key in (WEIGHT, dgl.ETYPE) and column.shape == (count, 1):
             column = checked[key] = column[:, 0]
         if column.shape[:1] != (count,) or (key in (WEIGHT, dgl.ETYPE) and column.ndim != 1):

@@ -22,7 +22,7 @@ from hogzoo.data.options import ReadOptions
 from hogzoo.data.pinned import read_pinned
 from hogzoo.data.raw import RawData
 from hogzoo.data.targets import CLASSES, NUMERIC_KINDS, array_targets
-from hogzoo.errors import DataError
+from hogzoo.errors import DataError, SettingError
 from hogzoo.kernels.memory import require_memory
 
 _CSR_PARTS = ("data", "indices", "indptr", "shape")
@@ -85,6 +85,8 @@ def _arrays(name: str, file: Path | BinaryIO) -> dict[str, Any]:
                     with archive.open(f"{key}.npy") as member:
                         arrays[key] = npy.read_array(member, allow_pickle=False)
         return _with_matrices(arrays)
+    except SettingError:
+        raise
     except (OSError, ValueError, TypeError, EOFError, BadZipFile, zlib.error) as error:
         raise DataError(f"{name} cannot be read as an .npz file of numbers ({error}).") from error
 

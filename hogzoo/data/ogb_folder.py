@@ -212,6 +212,10 @@ def _read_split(folder: Path, nodes: dict[str, Nodes]) -> Split:
     saved = folder / "split_dict.pt"
     parts: dict[str, Any]
     if saved.exists():
+        if torch.__version__ < "2.6":
+            raise DataError(
+                f"{saved} is a pickle, and reading one safely needs torch 2.6 or later."
+            )
         with torch.serialization.safe_globals(_integer_array_types()):
             parts = torch.load(saved, weights_only=True)
     else:

@@ -30,7 +30,7 @@ def test_direction_and_loops_stay_and_repeats_merge(idtype, edge_set):
     "dtype", [torch.float64, torch.float16, torch.bfloat16, torch.int64, torch.uint8, torch.bool]
 )
 def test_features_become_float32(dtype):
-    assert torch.equal(load(make(feat=torch.eye(12, dtype=dtype))).features, torch.eye(12))
+    assert torch.equal(load(make(feat=torch.eye(12).to(dtype))).features, torch.eye(12))
 
 
 def test_only_wide_and_mostly_zero_features_become_sparse():
@@ -64,6 +64,17 @@ def test_unlabelled_nodes_are_in_no_split_and_the_graph_is_untouched():
     assert (set(graph.ndata), graph.num_edges()) == ({"feat", "label"}, 4)
     assert graph.ndata["label"][0].isnan()
     assert graph.ndata["label"][1] == -100
+
+
+def test_later_changes_to_the_graph_do_not_reach_the_data():
+    graph = make(year=IDS.clone(), label=IDS / 7.0)
+    graph.edata["cost"] = torch.ones(4)
+    data = load(graph)
+    for values in graph.ndata["feat"], graph.ndata["year"], graph.ndata["label"]:
+        values += 7
+    graph.edata["cost"] += 7
+    assert (data.features.max(), data.graph.ndata["year"][0], data.labels[0]) == (1, 0, 0)
+    assert data.graph.edata["cost"].max() == 1
 
 
 def test_masks_may_hold_several_splits():

@@ -113,7 +113,11 @@ def test_every_checksum_belongs_to_a_pinned_origin():
 def test_list_names_each_set_with_its_metric():
     metrics = {info.name: info.metric for info in list_datasets()}
     assert {*PUBLISHED, "demo", "roman-empire", "amazon-ratings", "ogbn-arxiv"} <= set(metrics)
-    assert {name for name in metrics if metrics[name] == "roc-auc"} == {*BINARY, "questions"}
+    assert {name for name in metrics if metrics[name] == "roc-auc"} == {
+        *BINARY,
+        "questions",
+        "ogbn-proteins",
+    }
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,10 @@ def test_a_damaged_cached_copy_is_rebuilt(folder, folders):
     assert_is_the_example(load(folder))
 
 
+NEEDS_SAFE_PICKLES = pytest.mark.skipif(torch.__version__ < "2.6", reason="reads split_dict.pt")
+
+
+@NEEDS_SAFE_PICKLES
 def test_the_binary_layout_with_a_saved_split(tmp_path):
     (tmp_path / "raw").mkdir()
     (tmp_path / "split/random").mkdir(parents=True)
@@ -212,7 +216,7 @@ def test_a_folder_of_numbers_and_weights(tmp_path, folders):
     assert data.graph.edata["weight"].tolist() == [2, 3, 4]
 
 
-@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("binary", [False, pytest.param(True, marks=NEEDS_SAFE_PICKLES)])
 def test_mag(folders, monkeypatch, binary):
     """OGB's own writer gives the layout."""
     from ogb.io import DatasetSaver
