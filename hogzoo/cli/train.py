@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 @click.option("--settings", "file", metavar="FILE", help="From `hogzoo tune`; replaces presets.")
 @click.option("--presets/--no-presets", default=True, help="Use settings shipped for this data.")
 @training_options
+@click.option("--refit", is_flag=True, help="After scoring, train again on every label.")
 @click.option("--out", metavar="RUN", help="A folder for checkpoints and the finished run.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint in RUN.")
 @click.option("--overwrite", is_flag=True, help="Replace the run in RUN, once this one finishes.")

@@ -24,6 +24,9 @@ class Split:
     train: Tensor
     val: Tensor
     test: Tensor
+    arrival: Tensor | None = None
+    """For inductive training: whether each node is first seen in training (0), at validation (1) or
+    at the test (2). Without it, training sees the whole graph."""
 
     def parts(self) -> dict[str, Tensor]:
         return {"train": self.train, "val": self.val, "test": self.test}

@@ -16,7 +16,7 @@ class SharedProducts:
 
     def __init__(self, features: object) -> None:
         self._features = features
-        self._kept: dict[tuple[int, int], tuple[Tensor, list[int]]] = {}
+        self._kept: dict[Tensor, tuple[Tensor, int, list[Tensor]]] = {}
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -26,31 +26,26 @@ class SharedProducts:
         finally:
             _current.reset(token)
 
-    def forget(self) -> None:
-        """Call this when the weights change."""
-        self._kept.clear()
-
 
 _current: ContextVar[SharedProducts | None] = ContextVar("hogzoo_products", default=None)
-
-
-def _versions(*tensors: Tensor | None) -> list[int]:
-    return [tensor._version for tensor in tensors if tensor is not None]
 
 
 def shared_product(
     features: object, weight: Tensor, bias: Tensor | None, compute: Callable[[], Tensor]
 ) -> Callable[[], Tensor]:
     """``compute``, or a stand-in for it that keeps or reuses its result."""
-    shared = _current.get()
-    are_parameters = isinstance(weight, nn.Parameter) and isinstance(bias, nn.Parameter | None)
-    if shared is None or features is not shared._features or not are_parameters:
+    shared, factors = _current.get(), (weight,) if bias is None else (weight, bias)
+    if shared is None or features is not shared._features:
+        return compute
+    if not all(isinstance(factor, nn.Parameter) for factor in factors):
         return compute
     if not torch.is_grad_enabled():
         out = compute()
-        shared._kept[id(weight), id(bias)] = out, _versions(out, weight, bias)
+        shared._kept[weight] = out, out._version, [factor.clone() for factor in factors]
         return lambda: out
-    kept = shared._kept.pop((id(weight), id(bias)), None)
-    if kept is None or kept[1] != _versions(kept[0], weight, bias):
+    if (kept := shared._kept.pop(weight, None)) is None:
         return compute
-    return kept[0].detach
+    out, version, used = kept
+    # By value: an update through ``.data`` or NumPy leaves a tensor's version as it was.
+    is_same = len(used) == len(factors) and all(map(torch.equal, used, factors))
+    return out.detach if is_same and out._version == version else compute

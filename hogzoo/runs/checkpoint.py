@@ -64,6 +64,7 @@ class Checkpoints:
             "splits": self.splits,
             "seeds": self.seeds,
             "metrics": list(request.metrics),
+            "refit": request.refit,
         }
 
     def _hooks(self) -> list[str | None]:
@@ -86,14 +87,16 @@ class Checkpoints:
             "splits": [*dict.fromkeys(run.split for run in records)],
             "seeds": [*dict.fromkeys(run.seed for run in records)],
             "metrics": [*records[0].further],
+            "refit": records[0].refit,
         }
         record = {"request": request, "settings": records[0].settings, "finished": finished}
         return manifest | record | {"history": [], "complete": True}, tensors
 
     def _continue_from(self, record: Mapping[str, Any], tensors: dict[str, Tensor]) -> None:
         runner, plan = self.runner, store.read_plan(record["plan"])
-        # Version 1 had one seed, no further metrics and no hooks.
-        started = {"seeds": [record["request"].get("seed")], "metrics": []} | record["request"]
+        # Version 1 had one seed, and no further metrics, refit or hooks.
+        started = {"seeds": [record["request"].get("seed")], "metrics": [], "refit": False}
+        started |= record["request"]
         differing = [key for key, value in self._request().items() if started[key] != value]
         if record["history"] and record.get("hooks", [None, None]) != self._hooks():
             differing.append("optimiser or scheduler")

@@ -23,5 +23,7 @@ class RunRecord(BaseModel):
     """By metric, ``val`` and ``test``."""
     threshold: float | tuple[float, ...] | None = None
     """``Task.threshold``, chosen on the validation nodes."""
+    refit: bool = False
+    """Whether the weights were then trained again, on every label. The scores are from before."""
     backend: str | None = None
     """The one that ran."""

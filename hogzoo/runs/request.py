@@ -14,7 +14,7 @@ from hogzoo.models.presets import Preset, find_preset
 from hogzoo.training.compute import COMPUTE_OPTIONS, Compute
 from hogzoo.training.hooks import HOOKS, Hooks
 
-OPTIONS = (*COMPUTE_OPTIONS, *HOOKS, "metrics")
+OPTIONS = (*COMPUTE_OPTIONS, *HOOKS, "metrics", "refit")
 """The keywords of a request that are not settings."""
 _LEAST_WHEN_SAMPLED = {"epochs": 30, "patience": 5}
 
@@ -32,6 +32,7 @@ class Request:
     hooks: Hooks = field(default_factory=Hooks)
     metrics: tuple[str, ...] = ()
     """Reported beside the data's metric, which chooses the epoch."""
+    refit: bool = False
 
     @classmethod
     def of(cls, model: Any, keywords: Mapping[str, Any], label: str | None = None) -> "Request":
@@ -47,7 +48,8 @@ class Request:
         if len(set(metrics)) < len(metrics):
             raise SettingError(f"Each metric needs a name of its own, not {', '.join(metrics)}.")
         named = found.name if label is None else label
-        return cls(found, named, compute, hooks=hooks, metrics=metrics).with_settings(settings)
+        request = cls(found, named, compute, hooks=hooks, metrics=metrics, **taken(("refit",)))
+        return request.with_settings(settings)
 
     def with_settings(self, *layers: Mapping[str, Any]) -> "Request":
         """Later ones win."""

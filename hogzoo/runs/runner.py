@@ -6,8 +6,9 @@ from functools import partial
 from math import isfinite
 
 import torch
+from torch import Tensor
 
-from hogzoo.core import MODELS, Settings
+from hogzoo.core import MODELS, Model, Settings, Task
 from hogzoo.core.metrics import RANKINGS
 from hogzoo.core.seeding import seeded
 from hogzoo.errors import SettingError
@@ -17,9 +18,11 @@ from hogzoo.runs.progress import Progress
 from hogzoo.runs.record import RunRecord
 from hogzoo.runs.request import Request
 from hogzoo.runs.run import Run
-from hogzoo.runs.trained import edge_notes
+from hogzoo.runs.stages import Later, Stage, stages
+from hogzoo.runs.trained import REFIT_NOTE, edge_notes, labelled_nodes
 from hogzoo.training import (
     Epoch,
+    Predictor,
     Preparer,
     Processes,
     Targets,
@@ -58,20 +61,48 @@ class Runner:
     def trainer(self, split: int = 0, seed: int = 0) -> Trainer:
         """A new model, ready for its first epoch."""
         self.processes.require_same("splits or seeds", (split, seed))
-        config = self.config_for(split)
-        problem = self.preparer.problem(self.model, config, self.data.split(split).train)
+        self._stages = stages(self.preparer, split)
+        training, validation, _ = self._stages
+        if training is not validation and self.needs.transductive:
+            raise SettingError(
+                f"{self.model.name} learns something for each node, so it cannot be trained "
+                "inductively. Choose another model, or --transductive."
+            )
+        task = self.preparer.task(self.data.split(split).train)
+        return self._trainer(self.config_for(split), training, validation, task, seed)
+
+    def _trainer(
+        self,
+        config: Settings,
+        training: Stage,
+        validation: Stage,
+        task: Task,
+        seed: int,
+        part: Model | None = None,
+    ) -> Trainer:
+        """Of a new model, or of a ``part`` of one, to warm it up."""
+        train, val = training.split.train, validation.split.val
+        problem = training.preparer.problem(type(part) if part else self.model, config, train, task)
         with seeded(self.plan.device, seed):
-            model = self.model(config, self.preparer.sizes(problem))
+            model = part or self.model(config, training.preparer.sizes(problem))
         model = model.to(self.plan.device, torch.float32)
-        return Trainer(
-            model,
-            problem,
-            self._targets(split),
-            self.plan,
-            seed,
-            self.processes,
-            self.request.hooks,
+        known = (
+            train,
+            training.preparer.data.labels[train],
+            val,
+            validation.preparer.data.labels[val],
         )
+        plan = (
+            replace(self.plan, fanouts=self.plan.fanouts[: problem.needs.steps])
+            if part
+            else self.plan
+        )
+        hooks = None if part else self.request.hooks
+        targets = Targets(task, self.data.metric, *known)
+        trainer = Trainer(model, problem, targets, plan, seed, self.processes, hooks)
+        if validation is not training:
+            trainer.validator = Later(model, problem, training, validation, plan).logits
+        return trainer
 
     def finish(
         self,
@@ -80,25 +111,51 @@ class Runner:
         progress: Progress,
         after_epoch: Callable[[Trainer], object] = lambda trainer: None,
     ) -> Run:
-        """Train to the end, and only then look at the test nodes."""
+        """Train the latest :meth:`trainer` to the end, and only then look at the test nodes."""
+        training, validation, whole = self._stages
         for note in (self.device_note, *edge_notes(self.model.name, trainer.problem, self.data)):
             if note:
                 progress.say(note)
         if not trainer.history:
-            self._warm_up(trainer, progress)
+            self._warm_up(trainer, training, validation, progress)
         for _ in _fit(trainer, f"split {split}", progress):
             after_epoch(trainer)
-        record, history = self._record(trainer, split), tuple(trainer.history)
-        parts = trainer.model, self.data, trainer.problem, self.plan
-        return Run(*parts, record, history, self.request.preset)
+        final: Predictor | Later = trainer.predictor
+        if whole is not training:
+            final = Later(trainer.model, trainer.problem, training, whole, self.plan)
+        record = self._record(trainer, final.logits, split)
+        if record.refit:
+            final = self._refitted(trainer, whole, record, progress).predictor
+        parts = final.model, self.data, final.problem, self.plan
+        return Run(*parts, record, tuple(trainer.history), self.request.preset)
 
-    def _record(self, trainer: Trainer, split: int) -> RunRecord:
+    def _refitted(
+        self, first: Trainer, whole: Stage, record: RunRecord, progress: Progress
+    ) -> Trainer:
+        everyone = labelled_nodes(self.data, record.split, refit=True)
+        whole = replace(whole, split=replace(whole.split, train=everyone))
+        trainer = self._trainer(first.config, whole, whole, first.targets.task, first.seed)
+        self._warm_up(trainer, whole, whole, progress)
+        with progress.bar("refit", record.best_epoch, trainer.batches_per_epoch) as bar:
+            for epoch in first.history[: record.best_epoch]:
+                trainer.train_pass(epoch.number, bar.update)
+                trainer.updates.end_epoch(epoch.val_loss, epoch.val_score)
+        trainer.model.eval()
+        progress.say(REFIT_NOTE)
+        return trainer
+
+    def _record(
+        self, trainer: Trainer, logits_of: Callable[[Tensor], Tensor], split: int
+    ) -> RunRecord:
         assert trainer.best is not None
         targets, test, further = trainer.targets, self.data.split(split).test, self.request.metrics
         task, metric, truth = targets.task, targets.metric, self.data.labels[test]
-        threshold, scored = None, {"test": (trainer.logits(test), truth)} if len(test) else {}
+        threshold, scored = (
+            None,
+            {"test": (trainer.together(logits_of, test), truth)} if len(test) else {},
+        )
         if further or metric in RANKINGS:
-            scored["val"] = trainer.logits(targets.val), targets.val_labels
+            scored["val"] = trainer.together(trainer.validator, targets.val), targets.val_labels
         if metric in RANKINGS:
             threshold = task.choose_threshold(task.values(scored["val"][0]), targets.val_labels)
 
@@ -121,6 +178,7 @@ class Runner:
             else None,
             further={name: {p: score(name, p) for p in ("val", "test")} for name in further},
             threshold=threshold,
+            refit=self.request.refit,
             backend=trainer.model.backend_used(self.plan.backend),
         )
 
@@ -140,20 +198,18 @@ class Runner:
             if reason := task.unsuited(metric):
                 raise SettingError(f"{self.data.name}: {reason}")
 
-    def _targets(self, split: int) -> Targets:
-        nodes, labels = self.data.split(split), self.data.labels
-        known = nodes.train, labels[nodes.train], nodes.val, labels[nodes.val]
-        return Targets(self.preparer.task(nodes.train), self.data.metric, *known)
-
-    def _warm_up(self, main: Trainer, progress: Progress) -> None:
+    def _warm_up(
+        self, main: Trainer, training: Stage, validation: Stage, progress: Progress
+    ) -> None:
         part = main.model.warm_up()
         if part is None:
             return
-        problem = self.preparer.problem(type(part), part.config, main.targets.train)
-        plan = replace(self.plan, fanouts=self.plan.fanouts[: problem.needs.steps])
-        trainer = Trainer(part, problem, main.targets, plan, main.seed, self.processes)
+        trainer = self._trainer(
+            part.config, training, validation, main.targets.task, main.seed, part
+        )
         list(_fit(trainer, "warm-up", progress))
-        probabilities = trainer.logits(torch.arange(problem.num_nodes)).softmax(1)
+        outputs = trainer.together(trainer.predictor.logits, torch.arange(main.problem.num_nodes))
+        probabilities = main.targets.task.values(outputs)
         with torch.no_grad():
             main.model.after_warm_up(probabilities, main.labels.cpu(), main.problem.relations)
 

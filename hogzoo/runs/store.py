@@ -16,6 +16,7 @@ from hogzoo.models import MODELS, find_model
 from hogzoo.models.presets import Preset
 from hogzoo.runs.record import RunRecord
 from hogzoo.runs.run import Result, Run
+from hogzoo.runs.trained import labelled_nodes
 from hogzoo.sampling import check_fanouts
 from hogzoo.saving import graphs
 from hogzoo.saving.files import Location
@@ -49,7 +50,9 @@ def rebuild_run(
     preset: Preset | None,
 ) -> Run:
     config = model.Config.parse(record.settings)
-    problem = preparer.problem(model, config, preparer.data.split(record.split).train)
+    labelled = labelled_nodes(preparer.data, record.split, record.refit)
+    task = preparer.task(preparer.data.split(record.split).train)
+    problem = preparer.problem(model, config, labelled, task)
     restored = model.restored(config, preparer.sizes(problem), weights).to(plan.device)
     epochs = tuple(Epoch(**epoch) for epoch in history)
     run = Run(restored, preparer.data, problem, plan, record, epochs, preset)

@@ -54,6 +54,7 @@ def train_splits(
             - ``device``, ``backend``, ``batch_size`` and ``fanout``. Batch size 0 is full-batch;
               with neither it nor ``fanout``, the sizes and the machine decide.
             - ``metrics``: names or functions, reported beside the one that chooses the epoch.
+            - ``refit``: then train again on every label, for the chosen number of epochs.
             - ``callbacks``, ``optimiser`` and ``scheduler``.
 
     If ``torch.distributed`` is initialised, its processes train together, and each must make this

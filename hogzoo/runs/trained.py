@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import dgl
+from torch import Tensor
 
 from hogzoo.core import Model, Settings, Task
 from hogzoo.core.needs import WEIGHT
@@ -13,6 +14,8 @@ from hogzoo.models.presets import Preset
 from hogzoo.runs.record import RunRecord
 from hogzoo.sampling import Problem
 from hogzoo.training import BatchPlan, Epoch, Predictor
+
+REFIT_NOTE = "The model was then trained again, on every label. Its scores are from before that."
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,11 @@ class Trained:
         """Fitted to this split's training nodes, with the threshold."""
         targets = self.data.labels[self.data.split(self.split).train]
         return self.data.task.fitted(targets).with_threshold(self.record.threshold)
+
+    @property
+    def labelled(self) -> Tensor:
+        """The nodes whose targets the weights have learned from."""
+        return labelled_nodes(self.data, self.split, self.record.refit)
 
     @property
     def split(self) -> int:
@@ -79,6 +87,7 @@ class Trained:
         found = (
             *self.data.notes,
             self.preset and self.preset.note,
+            REFIT_NOTE * self.record.refit,
             *edge_notes(self.model.name, self.problem, self.data),
         )
         return tuple(note for note in found if note)
@@ -96,6 +105,10 @@ class Trained:
         if relation.adjacent is not None:
             graph.edata["adjacent"] = relation.adjacent.clone()
         return graph
+
+
+def labelled_nodes(data: Dataset, split: int, refit: bool) -> Tensor:
+    return data.task.known(data.labels).nonzero()[:, 0] if refit else data.split(split).train
 
 
 def edge_notes(name: str, problem: Problem, data: Dataset) -> list[str]:

@@ -47,6 +47,8 @@ def pack_data(data: Dataset) -> dict[str, Tensor]:
         tensors |= with_prefix(kind, dict(sorted(fields.items())))
     for index, split in enumerate(data.splits):
         tensors |= with_prefix(f"split/{index}", split.parts())
+        if split.arrival is not None:
+            tensors[f"split/{index}/arrival"] = split.arrival
     return tensors | with_prefix("features", _pack_rows(data.features))
 
 

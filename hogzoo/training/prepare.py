@@ -60,9 +60,11 @@ class Preparer:
         """The data's task, fitted to these nodes."""
         return self.data.task.fitted(self.data.labels[labelled])
 
-    def problem(self, model: type[Model], config: Settings, labelled: Tensor) -> Problem:
+    def problem(
+        self, model: type[Model], config: Settings, labelled: Tensor, task: Task | None = None
+    ) -> Problem:
         """Of the targets, the result holds only those of the nodes ``labelled``."""
-        task = self.task(labelled)
+        task = task or self.task(labelled)
         return self.problem_with(model, config, task.scaled(task.only(self.data.labels, labelled)))
 
     def problem_with(self, model: type[Model], config: Settings, labels: Tensor) -> Problem:

@@ -64,6 +64,8 @@ class Trainer:
         self.model, self.problem, self.targets = model, problem, targets
         self.plan, self.seed, self.processes = plan, seed, processes
         self.predictor, self.hooks = Predictor(model, problem, plan), hooks or Hooks()
+        self.validator: Callable[[Tensor], Tensor] = self.predictor.logits
+        """Gives the outputs of ``targets.val``, which may be nodes of another graph."""
         self.config: Settings = model.config
         self.history: list[Epoch] = []
         self.best: Epoch | None = None
@@ -101,7 +103,7 @@ class Trainer:
         started, number, targets = perf_counter(), len(self.history) + 1, self.targets
         loss = self.train_pass(number, on_batch)
         with self._recycling():
-            outputs = self.logits(targets.val)
+            outputs = self.together(self.validator, targets.val)
         val_loss = float(targets.task.loss(outputs, self._val_labels))
         if not (isfinite(loss) and isfinite(val_loss)):
             raise TrainingError(
@@ -135,16 +137,15 @@ class Trainer:
 
     def _loss(self, scored: Scored) -> Tensor:
         loss = self._objective(scored, self.labels.index_select(0, scored.nodes))
-        self._products.forget()
         return loss if self.processes.size == 1 else loss * (scored.share * self.processes.size)
 
-    def logits(self, nodes: Tensor) -> Tensor:
+    def together(self, logits_of: Callable[[Tensor], Tensor], nodes: Tensor) -> Tensor:
         """Each node is scored by one process, and all get the same result."""
         if self.processes.size == 1:
-            return self.predictor.logits(nodes)
+            return logits_of(nodes)
         rank, ranks = self.processes.rank, self.processes.size
         mine, share = shard(nodes, rank, ranks)
-        part = self.predictor.logits(mine)
+        part = logits_of(mine)
         logits = part.new_zeros(len(nodes), part.shape[1])
         if share:
             logits[rank::ranks] = part

@@ -144,3 +144,17 @@ def test_reusing_validation_products_changes_no_weight(name, sparse):
 def test_a_likely_slip_in_python_names_the_right_call(call, cause):
     with pytest.raises(HogzooError, match=cause):
         call()
+
+
+def test_a_kept_product_is_not_used_after_its_weights_change():
+    def halve_unseen(trainer):
+        for parameter in trainer.model.parameters():
+            parameter.data.mul_(0.5)
+
+    graph = labelled(GRAPHS["random"](), features=40)
+    validated, not_validated = (trainer_for("sage", graph, input_dropout=0) for _ in "ab")
+    validated.epoch()
+    not_validated.train_pass(1)
+    halve_unseen(validated)
+    halve_unseen(not_validated)
+    assert validated.train_pass(2) == not_validated.train_pass(2)
