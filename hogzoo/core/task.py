@@ -224,6 +224,8 @@ class Classification(Task):
     ) -> Tensor:
         if outputs.dim() == 3:
             scaled = scaled[:, None].expand(-1, outputs.shape[2])
+        elif outputs.is_cpu and self.width < 16:  # torch vectorises only along the last axis
+            outputs, scaled = outputs.t()[None], scaled[None]
         if mask is None and weights is None:
             return functional.cross_entropy(outputs, scaled)
         wanted = scaled if mask is None else scaled.where(mask, UNLABELLED)

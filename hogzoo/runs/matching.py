@@ -10,9 +10,12 @@ from torch import Tensor
 
 from hogzoo.core.needs import WEIGHT
 from hogzoo.data import Dataset
+from hogzoo.data.merging import TIME
+from hogzoo.data.node_ids import id_readings
 from hogzoo.errors import DataError
 
 NEW = -1
+_NO_INPUTS = {dgl.NID, dgl.EID, TIME}
 _ROWS_COMPARED = 1000
 
 
@@ -37,7 +40,11 @@ def same_ids(old: Dataset, new: Dataset) -> Tensor:
     if old.node_ids is None and new.node_ids is None:
         positions = torch.arange(new.num_nodes)
         return positions.masked_fill_(positions >= old.num_nodes, NEW)
-    return torch.from_numpy(pd.Index(old.listed_ids()).get_indexer(new.listed_ids())).long()
+    found = [torch.from_numpy(pd.Index(a).get_indexer(b)).long() for a, b in id_readings(old, new)]
+    if len(found) == 1:
+        return found[0]
+    edges = _edge_keys(old, torch.arange(old.num_nodes), old.num_nodes)
+    return max(found, key=lambda each: _among(edges, _edge_keys(new, each, old.num_nodes)).sum())
 
 
 def same_nodes(old: Dataset, new: Dataset, origin: Tensor) -> Tensor:
@@ -67,7 +74,7 @@ def same_nodes(old: Dataset, new: Dataset, origin: Tensor) -> Tensor:
 
 def _counts_rows(data: Dataset) -> bool:
     ids = data.listed_ids()
-    return all(
+    return dgl.NID in data.graph.ndata or all(
         id_.isascii() and id_.isdigit() and len(id_) < 19 and int(id_) <= len(ids) for id_ in ids
     )
 
@@ -108,18 +115,20 @@ def is_same_graph(old: Dataset, new: Dataset, origin: Tensor) -> bool:
     if (nodes, before.num_edges()) != (new.num_nodes, after.num_edges()) or (origin == NEW).any():
         return False
 
+    edge_fields, node_fields = (set(each) - _NO_INPUTS for each in (before.edata, before.ndata))
+    if not (edge_fields <= set(after.edata) and node_fields <= set(after.ndata)):
+        return False
+
     def edges_of(data: Dataset, rename: Tensor) -> list[Tensor]:
         keys = torch.from_numpy(_edge_keys(data, rename, nodes))
-        if not data.graph.edata:
+        if not edge_fields:
             return [torch.from_numpy(np.sort(keys))]
         types = data.graph.edata.get(dgl.ETYPE, keys)
         order = torch.from_numpy(np.lexsort((types.numpy(), keys.numpy())))
-        return [keys[order], *(data.graph.edata[name][order] for name in sorted(data.graph.edata))]
+        return [keys[order], *(data.graph.edata[name][order] for name in sorted(edge_fields))]
 
-    if (set(before.edata), set(before.ndata)) != (set(after.edata), set(after.ndata)):
-        return False
     pairs = [*zip(edges_of(old, torch.arange(nodes)), edges_of(new, origin), strict=True)]
-    pairs += [(values[origin], after.ndata[name]) for name, values in before.ndata.items()]
+    pairs += [(before.ndata[name][origin], after.ndata[name]) for name in node_fields]
     return all(_equal(*pair) for pair in pairs) and bool(_unchanged(old, new, origin).all())
 
 
@@ -151,8 +160,8 @@ def in_terms_of(old: Dataset, new: Dataset, weights_matter: bool, types_matter: 
             fields.pop(key, None)
     if weights_matter and WEIGHT in old.graph.edata and WEIGHT not in graph.edata:
         raise DataError(
-            f"The model was trained on weighted edges, and those of {new.name} have no weights "
-            "(or all have weight 1). Give the weights, or train again with --weight none."
+            f"The model was trained on weighted edges, and those of {new.name} have no weights. "
+            "Give them (--weight COL), or train again with --weight none."
         )
     edge_types = old.edge_types if dgl.ETYPE in graph.edata else None
     node_types = old.node_types if dgl.NTYPE in graph.ndata else None

@@ -152,10 +152,10 @@ class Runner:
         task, metric, truth = targets.task, targets.metric, self.data.labels[test]
         threshold, scored = (
             None,
-            {"test": (trainer.together(logits_of, test), truth)} if len(test) else {},
+            {"test": (trainer.logits(test, logits_of), truth)} if len(test) else {},
         )
         if further or metric in RANKINGS:
-            scored["val"] = trainer.together(trainer.validator, targets.val), targets.val_labels
+            scored["val"] = trainer.logits(targets.val, trainer.validator), targets.val_labels
         if metric in RANKINGS:
             threshold = task.choose_threshold(task.values(scored["val"][0]), targets.val_labels)
 
@@ -208,7 +208,7 @@ class Runner:
             part.config, training, validation, main.targets.task, main.seed, part
         )
         list(_fit(trainer, "warm-up", progress))
-        outputs = trainer.together(trainer.predictor.logits, torch.arange(main.problem.num_nodes))
+        outputs = trainer.logits(torch.arange(main.problem.num_nodes))
         probabilities = main.targets.task.values(outputs)
         with torch.no_grad():
             main.model.after_warm_up(probabilities, main.labels.cpu(), main.problem.relations)

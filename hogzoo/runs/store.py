@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -122,7 +121,7 @@ def _load(
         preparer = _preparer(folder, manifest, model, config)
         sizes = preparer.stored_sizes(model.needs(config), config.feature_norm)
         trained = read_plan(manifest["plan"])
-        plan = plan_for_scoring(model, config, sizes, replace(trained, device=device))
+        plan = plan_for_scoring(model, config, sizes, trained, device=device)
         preset = (
             TypeAdapter(Preset).validate_python(manifest["preset"]) if manifest["preset"] else None
         )

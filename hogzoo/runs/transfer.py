@@ -38,8 +38,8 @@ def transfer(run: Trained, data: Dataset) -> Transfer:
             f"{data.name} has {data.num_features} features; the run was trained on "
             f"{old.num_features}."
         )
-    data = in_terms_of(old, data, needs.uses_weights, needs.uses_types)
     by_id, nodes = same_ids(old, data), old.num_nodes
+    data = in_terms_of(old, data, needs.uses_weights, needs.uses_types)
     if is_same_graph(old, data, by_id):
         return Transfer(run.model, run.problem, run.plan, data, by_id)
     if needs.transductive:
@@ -78,6 +78,8 @@ def transfer(run: Trained, data: Dataset) -> Transfer:
                 "same ids, or train again."
             )
         note += f" {kept:,} nodes keep their training label."
+    if plan.approximate and not run.plan.approximate:
+        note += " The graph is too large to score at once, so predictions are approximate."
     problem = preparer.problem_with(model, run.config, labels)
     if FOLD in needs.label_inputs:  # a node stays in the fold that it was trained in
         problem.inputs[FOLD] = run.problem.inputs[FOLD][origin].masked_fill_(origin == NEW, -1)

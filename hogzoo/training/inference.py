@@ -12,10 +12,8 @@ from hogzoo.core.batch import state_to
 from hogzoo.kernels import Rectified, SparseRows, take_rows, use_backend
 from hogzoo.kernels.memory import CPU
 from hogzoo.sampling import ALL, Problem
+from hogzoo.training.footprint import CHUNK_EDGES, CHUNK_NODES
 from hogzoo.training.plan import FULL_BATCH, BatchPlan
-
-CHUNK_EDGES = 1 << 18
-CHUNK_NODES = 1 << 14
 
 
 class _Table:

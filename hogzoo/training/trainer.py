@@ -103,7 +103,7 @@ class Trainer:
         started, number, targets = perf_counter(), len(self.history) + 1, self.targets
         loss = self.train_pass(number, on_batch)
         with self._recycling():
-            outputs = self.together(self.validator, targets.val)
+            outputs = self.logits(targets.val, self.validator)
         val_loss = float(targets.task.loss(outputs, self._val_labels))
         if not (isfinite(loss) and isfinite(val_loss)):
             raise TrainingError(
@@ -139,8 +139,9 @@ class Trainer:
         loss = self._objective(scored, self.labels.index_select(0, scored.nodes))
         return loss if self.processes.size == 1 else loss * (scored.share * self.processes.size)
 
-    def together(self, logits_of: Callable[[Tensor], Tensor], nodes: Tensor) -> Tensor:
+    def logits(self, nodes: Tensor, logits_of: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """Each node is scored by one process, and all get the same result."""
+        logits_of = logits_of or self.predictor.logits
         if self.processes.size == 1:
             return logits_of(nodes)
         rank, ranks = self.processes.rank, self.processes.size

@@ -23,7 +23,7 @@ def test_accuracy_from_all_rows_or_only_the_scored_ones():
     logits, nodes = noise(1000, 5).requires_grad_(), data.splits[0].val
     expected = accuracy_score(data.labels[nodes], logits[nodes].argmax(1))
     assert data.score(logits, nodes) == data.score(logits[nodes], nodes) == expected
-    assert data.score(torch.eye(5, dtype=torch.bfloat16)[data.labels], nodes) == 1
+    assert data.score(torch.eye(5).bfloat16()[data.labels], nodes) == 1
 
 
 @pytest.mark.parametrize("ties", [False, True])

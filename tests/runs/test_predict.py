@@ -122,12 +122,12 @@ def train_on_files(command, nodes, edges):
 
 def test_text_stays_text_in_csv_and_as_typed_in_parquet(command):
     ids = ("=1+1", "-5", 'a,"b"', "@x", "007")
-    train_on_files(command, *tables(("=SUM(A1)", "-1", "né"), ids))
+    train_on_files(command, *tables(("=SUM(A1)", "-2", "né"), ids))
     assert "apostrophe" in command("predict run --out p.csv --pairs h.csv").stderr
     with open("p.csv", encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file)
     assert header[:2] == ["id", "prediction"]
-    assert sorted(header[2:]) == ["'=SUM(A1)", "-1", "né"]
+    assert sorted(header[2:]) == ["'=SUM(A1)", "-2", "né"]
     assert [row[0] for row in rows[:5]] == ["'=1+1", "-5", 'a,"b"', "'@x", "007"]
     assert all(row[1] == header[2 + np.argmax([*map(float, row[2:])])] for row in rows)
     assert not pd.read_csv("h.csv", dtype=str)["source"].str.startswith("=").any()

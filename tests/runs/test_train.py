@@ -3,7 +3,7 @@ import statistics
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten
 
 import hogzoo
 from hogzoo import HogzooError
@@ -87,7 +87,7 @@ def test_nothing_as_large_as_n_by_n_or_edges_by_width_is_made():
 
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
             out = func(*args, **(kwargs or {}))
-            sizes = [t.numel() for t in tree_leaves((args, out)) if isinstance(t, torch.Tensor)]
+            sizes = [t.numel() for t in tree_flatten((args, out))[0] if isinstance(t, torch.Tensor)]
             self.elements = max([self.elements, *sizes])
             return out
 
