@@ -20,6 +20,7 @@ from hogzoo.errors import TrainingError
 @table_options
 @click.option("--splits", default="all", **SPLITS, help="The splits to score on.")
 @click.option("--seeds", default="0", **NUMBERS, help="Each runs on every split.")
+@click.option("--metrics", **NAMES, metavar="NAME,NAME", help="Further metrics to report.")
 @click.option("--trials", default=0, type=click.IntRange(0), help="Tune each model first.")
 @click.option("--tune-splits", default="0", **SPLITS, help="The splits that score a trial.")
 @space_option("[MODEL:]KEY=VALUES")

@@ -13,7 +13,7 @@ from hogzoo.comparing.workers import Workers, default_workers
 from hogzoo.core import SearchSpace
 from hogzoo.errors import SettingError
 from hogzoo.reports.comparison import Comparison
-from hogzoo.runs.checks import require_known, whole_number
+from hogzoo.runs.checks import choose_seeds, require_known, whole_number
 from hogzoo.runs.progress import Progress
 from hogzoo.saving.files import Location
 from hogzoo.saving.records import COMPARISON
@@ -64,11 +64,11 @@ def compare(
     """
     requests = read_models(models, settings)
     require_known("model", [*(spaces or {}), *([] if baseline is None else [baseline])], requests)
-    listed = seeds if isinstance(seeds, Sequence) else ()
-    chosen_seeds = [whole_number("A seed", seed, 0) for seed in listed]
-    if not chosen_seeds or len(set(chosen_seeds)) < len(chosen_seeds):
-        raise SettingError(f"Name each seed once, in a list; not {seeds!r}.")
-    on_gpu = choose_device(settings.get("device", "auto")).type == "cuda"
+    chosen_seeds = choose_seeds(seeds)
+    on_gpu = (
+        choose_device(settings.get("device", "auto"), settings.get("backend", "auto")).type
+        == "cuda"
+    )
     datasets = read_datasets(data, splits, tune_splits, trials)
     if spaces and not any(dataset.trials for dataset in datasets.values()):
         raise SettingError("A space is searched only with trials. Say how many (--trials).")

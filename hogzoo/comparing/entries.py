@@ -139,7 +139,6 @@ def make_entries(
     if presets and any(dataset.trials for dataset in datasets.values()):
         raise SettingError("Tuning starts from each model's defaults: use presets or trials.")
     filed = _read_files([files] if isinstance(files, str | os.PathLike) else files)
-    codes = {label: code_of(request) for label, request in requests.items()}
     entries, unused = [], dict(filed)
     for dataset in datasets.values():
         for label, request in requests.items():
@@ -155,7 +154,8 @@ def make_entries(
                     source = f"a preset ({request.preset.source})"
                 source += f", with {given} given" * bool(given)
                 space = free_space(request, spaces.get(label)) if dataset.trials else {}
-            entries.append(Entry(request, codes[label], dataset, source, space))
+            code = code_of(request, dataset.data.metric)
+            entries.append(Entry(request, code, dataset, source, space))
     for (model, data), record in unused.items():
         raise SettingError(f"{record['path']} is for {model} on {data}, which is not compared.")
     return entries

@@ -61,6 +61,7 @@ def measure(runner: Runner, split: int, seed: int) -> dict[str, Any]:
     return {
         "val": run.val_score,
         "test": run.test_score,
+        "further": {str(name): scores for name, scores in run.record.further.items()},
         "epochs": run.epochs,
         "best_epoch": run.best_epoch,
         "epoch_seconds": median(epoch.seconds for epoch in run.history),

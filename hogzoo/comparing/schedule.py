@@ -90,7 +90,7 @@ def _train_or_reuse(
     """What was measured, with the identity to save it under if it is new."""
     runner = Runner(request, preparer)
     where = {"data": cell.checksum, "metric": cell.metric, "split": cell.split, "seed": cell.seed}
-    identity = identity_of(runner, code) | where
+    identity = identity_of(runner, code) | where | {"further": [*map(str, request.metrics)]}
     if saved := read_cell(folder, identity, cell):
         return saved, None
     return measure(runner, cell.split, cell.seed), identity
@@ -104,7 +104,7 @@ def _blank(entry: Entry, split: int, seed: int) -> Cell:
         data=entry.dataset.label,
         split=split,
         seed=seed,
-        metric=data.metric,
+        metric=str(data.metric),
         checksum=entry.dataset.checksum,
         protocol=f"one of {len(data.splits)} splits: {train} train, {val} val, {test} test; "
         "epoch chosen on val",

@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
 from hogzoo.core.metrics import roc_auc
-from hogzoo.data import UNLABELLED
 from hogzoo.errors import SettingError
+from hogzoo.explaining.by_task import VIEWS
 from hogzoo.explaining.influence import influence_on
 from hogzoo.graph import adjacency, csr_of
 from hogzoo.reports.explain import explanation_page
@@ -21,6 +21,7 @@ from hogzoo.reports.explain_record import (
     Neighbour,
     PairValues,
     Projection,
+    Scored,
 )
 from hogzoo.reports.page import check_replaceable
 from hogzoo.runs.run import Run
@@ -33,6 +34,7 @@ LISTED_NEIGHBOURS = 10
 SMALLEST_INFLUENCE = 1e-5
 """Less than this is float32's rounding."""
 FEWEST_POINTS = 5
+_APPROXIMATE = "These results are approximate: the model was trained and scored on subgraphs."
 
 
 def explain(
@@ -53,9 +55,9 @@ def explain(
     if path:
         check_replaceable(path)
     run = one_run(run)
-    study = _Study(run)
-    chosen = study.typical_node() if node is None else study.find(str(node))
-    confusion, probabilities = study.predictions(chosen)
+    measurer = _Measurer(run)
+    chosen = measurer.typical_node() if node is None else measurer.find(str(node))
+    scored, values = measurer.predictions(chosen)
     explanation = Explanation(
         model=run.model.name,
         data=run.data.name,
@@ -65,15 +67,17 @@ def explain(
         val_score=run.val_score,
         test_score=run.test_score,
         settings=run.config.as_dict(),
-        notes=run.notes,
-        classes=study.classes,
+        notes=(*run.notes, *[_APPROXIMATE] * run.plan.approximate),
+        classes=measurer.classes,
         history=run.history,
         best_epoch=run.best_epoch,
         learned=run.model.report(),
-        pairs=study.pairs(),
-        projection=study.projection(points),
-        confusion=confusion,
-        node=study.describe(chosen, probabilities),
+        pairs=measurer.pairs(),
+        projection=measurer.projection(points),
+        scored=scored,
+        confusion=_confusion(scored) if run.task.has_classes else None,
+        pictures=measurer.view.pictures,
+        node=measurer.describe(chosen, values),
         path=path,
     )
     if path:
@@ -81,11 +85,12 @@ def explain(
     return explanation
 
 
-class _Study:
+class _Measurer:
     def __init__(self, run: Run) -> None:
         self.run, self.predictor = run, Predictor(run.model, run.problem, run.plan)
         data, self.split = run.data, run.data.split(run.split)
         self.ids, self.labels = data.listed_ids(), data.labels.numpy()
+        self.task, self.view = run.task, VIEWS[run.task.name]
         self.classes = data.listed_classes()
         self.held_out = torch.cat([self.split.val, self.split.test]).sort().values
         self.scored = self.split.test if len(self.split.test) else self.split.val
@@ -108,7 +113,7 @@ class _Study:
 
     def pairs(self) -> dict[str, PairValues]:
         relations = list(self.run.problem.relations.values())
-        values = self.predictor.edge_data() if relations else {}
+        values = self.predictor.edge_data() if relations and self.task.has_classes else {}
         values.pop("A", None)  # the walk counts are given, not learned
         if not values:
             return {}
@@ -130,32 +135,38 @@ class _Study:
         if (embeddings == embeddings[0]).all():
             return None
         ids = tuple(self.ids[node] for node in nodes.tolist())
-        return Projection(ids, _tsne(embeddings), self.labels[nodes.numpy()], len(order))
+        colours = self.view.colours(self.run.data.labels[nodes])
+        return Projection(ids, _tsne(embeddings), colours, len(order))
 
-    def predictions(self, node: int) -> tuple[np.ndarray, Tensor]:
-        """The confusion matrix and ``node``'s probabilities, from one pass of the model."""
+    def predictions(self, node: int) -> tuple[Scored, Tensor]:
+        """Those of the scored nodes and ``node``'s row, from one pass of the model."""
         nodes, rows = torch.cat([self.scored, torch.tensor([node])]).unique(return_inverse=True)
-        logits = self.predictor.logits(nodes)[rows]
-        counts = np.zeros((len(self.classes),) * 2, np.int64)
-        np.add.at(counts, (self.labels[self.scored.numpy()], logits[:-1].argmax(1).numpy()), 1)
-        return counts, logits[-1].softmax(0)
+        task, targets = self.task, self.run.data.labels[self.scored]
+        values = task.values(self.predictor.logits(nodes)[rows].double())
+        truth = task.rows(targets).where(~targets.reshape(len(targets), -1).isnan(), torch.nan)
+        decided = task.rows(task.decide(values[:-1]))
+        return Scored(truth.numpy(), values[:-1].numpy(), decided.numpy()), values[-1:]
 
-    def describe(self, node: int, probabilities: Tensor) -> ChosenNode:
-        predicted = int(probabilities.argmax())
+    def describe(self, node: int, values: Tensor) -> ChosenNode:
+        task = self.task
+        column = int(task.decide(values) if task.has_classes else values.argmax())
         return ChosenNode(
             id=self.ids[node],
             label=self._label(node),
             part=self._part(node),
             degree=int(self.degrees[node]),
-            prediction=self.classes[predicted],
-            probability=float(probabilities[predicted]),
-            influences=self._influences(node, predicted) if self.run.problem.needs.steps else None,
+            prediction=self._text(values),
+            probability=float(values[0, column])
+            if task.probabilities(values, self.classes)
+            else None,
+            influences=self._influences(node, column) if self.run.problem.needs.steps else None,
         )
 
-    def _influences(self, node: int, predicted: int) -> Influences:
-        slopes = influence_on(self.run, node, predicted)
+    def _influences(self, node: int, column: int) -> Influences:
+        slopes = influence_on(self.run, node, column)
         others = slopes.values.index_fill(0, torch.tensor(node), 0)
         strongest = others.abs().argsort(descending=True, stable=True)[:LISTED_NEIGHBOURS]
+        unit = getattr(self.task, "scale", 1)
         hops = dijkstra(self.links, indices=node, unweighted=True)
         neighbours = tuple(
             Neighbour(
@@ -166,16 +177,27 @@ class _Study:
                 part=self._part(other),
             )
             for other in strongest.tolist()
-            if abs(others[other]) >= SMALLEST_INFLUENCE
+            if abs(others[other]) >= SMALLEST_INFLUENCE * unit
         )
-        own = float(slopes.values[node])
-        return Influences(slopes.of, neighbours, own, float(others.sum()), slopes.exact)
+        own, on = float(slopes.values[node]), self.view.quantity.format(self.classes[column])
+        return Influences(slopes.of, on, neighbours, own, float(others.sum()), slopes.exact)
+
+    def _text(self, values: Tensor) -> str:
+        (named,) = self.task.named(values, self.classes)
+        return (named or "no label") if isinstance(named, str) else f"{named:.6g}"
 
     def _label(self, node: int) -> str | None:
-        return None if self.labels[node] == UNLABELLED else self.classes[self.labels[node]]
+        target = self.run.data.labels[node : node + 1]
+        return self._text(self.task.rows(target)) if self.task.known(target) else None
 
     def _part(self, node: int) -> str | None:
         return next((part for part, nodes in self.split.parts().items() if node in nodes), None)
+
+
+def _confusion(scored: Scored) -> np.ndarray:
+    counts = np.zeros((scored.truth.shape[1],) * 2, np.int64)
+    np.add.at(counts, (scored.truth.argmax(1), scored.decided.argmax(1)), 1)
+    return counts
 
 
 def _by_kind(values: np.ndarray, is_same: np.ndarray) -> PairValues:

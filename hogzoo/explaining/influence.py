@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hogzoo.core import Batch, Model
 from hogzoo.data import Dataset
+from hogzoo.explaining.by_task import VIEWS
 from hogzoo.kernels import Features, SparseRows, use_backend
 from hogzoo.runs.run import Run
 from hogzoo.sampling import ALL, Problem
@@ -26,13 +27,13 @@ _FLOATS_PER_EDGE = 8
 @dataclass(frozen=True, eq=False)
 class Slopes:
     values: Tensor
-    """For each node, the derivative of the log-odds by a factor on its input, at a factor of 1."""
+    """For each node, the derivative by a factor on its input, at a factor of 1."""
     of: str
     exact: bool
 
 
-def influence_on(run: Run, node: int, predicted: int) -> Slopes:
-    """The slopes of the log-odds of the class ``predicted`` at ``node``, by one backward pass."""
+def influence_on(run: Run, node: int, column: int) -> Slopes:
+    """The slopes of the task's quantity for an output column at ``node``, by one backward pass."""
     model, plan, nodes = run.model.eval(), run.plan, run.problem.num_nodes
     batch, sources, row, exact = _surroundings(run, node)
     batch = batch.to(plan.device)
@@ -42,9 +43,8 @@ def influence_on(run: Run, node: int, predicted: int) -> Slopes:
         of, logits = FEATURES, model(Batch(inputs, batch.steps)).logits[row]
         if not logits.requires_grad and run.problem.needs.labels:
             of, logits = LABEL, _with_scaled_encoding(model, batch, factors)[row]
-        rivals = torch.cat([logits[:predicted], logits[predicted + 1 :]])
-        odds = logits[predicted] - rivals.logsumexp(0)
-        slopes = torch.autograd.grad(odds, factors, allow_unused=True)[0]
+        measured = VIEWS[run.task.name].measure(run.task, logits, column)
+        slopes = torch.autograd.grad(measured, factors, allow_unused=True)[0]
     values = torch.zeros(nodes)
     if slopes is not None:  # a user's module need not read the features
         values[sources] = slopes.cpu()
@@ -68,6 +68,8 @@ def _with_scaled_encoding(model: Model, batch: Batch, factors: Tensor) -> Tensor
 def _surroundings(run: Run, node: int) -> tuple[Batch, Tensor, int, bool]:
     """A batch, its input nodes, the node's row of its output, and whether nothing is cut off."""
     problem, plan, everyone = run.problem, run.plan, torch.arange(run.problem.num_nodes)
+    for _, without_own_label in run.problem.out_of_fold(torch.tensor([node])):
+        problem = without_own_label
     if plan.batch_size == FULL_BATCH:
         return problem.whole(), everyone, node, True
     centre, depth = torch.tensor([node]), len(plan.fanouts)

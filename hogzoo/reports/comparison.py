@@ -1,7 +1,7 @@
 """The records of a comparison: its cells, and what is computed from them."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from math import isclose
@@ -49,6 +49,8 @@ class Cell:
     """Whether it was trained or scored on subgraphs, which cut off part of what it would see."""
     space: str = ""
     """What was searched for its settings, as ``--space`` takes it."""
+    further: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    """``val`` and ``test`` by each further metric."""
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,25 @@ class Comparison:
         return summary
 
     @cached_property
+    def further(self) -> dict[str, "Comparison"]:
+        """By each further metric, the same cells with its scores."""
+
+        def scored(cell: Cell, metric: str) -> Cell:
+            val, test = map(cell.further.get(metric, {}).get, ("val", "test"))
+            error = cell.error or (f"It has no {metric}." if None in (val, test) else None)
+            return replace(cell, metric=metric, val=val, test=test, error=error, further={})
+
+        return {
+            metric: replace(self, cells=tuple(scored(cell, metric) for cell in self.cells))
+            for metric in dict.fromkeys(name for cell in self.cells for name in cell.further)
+        }
+
+    @cached_property
+    def all_summaries(self) -> list[Summary]:
+        """By the metric that selects, then by each further one."""
+        return [row for each in (self, *self.further.values()) for row in each.summary.values()]
+
+    @cached_property
     def mean_ranks(self) -> dict[str, float]:
         return {m: fmean(self.summary[m, d].rank for d in self.datasets) for m in self.models}
 
@@ -210,7 +231,7 @@ class Comparison:
             "models": list(self.models),
             "datasets": list(self.datasets),
             "notes": list(self.notes),
-            "summary": [asdict(each) for each in self.summary.values()],
+            "summary": [asdict(each) for each in self.all_summaries],
             "mean_ranks": self.mean_ranks,
             "differences": [asdict(each) for each in self.differences],
             "cells": [asdict(cell) for cell in self.cells],

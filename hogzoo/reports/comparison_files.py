@@ -21,8 +21,8 @@ def _columns(kind: Any, records: Sequence[Any]) -> dict[str, list[Any]]:
 
 
 def write_reports(comparison: Comparison, folder: Path) -> None:
-    summary = list(comparison.summary.values())
-    mean_ranks = [comparison.mean_ranks[each.model] for each in summary]
+    summary, scored = comparison.all_summaries, (comparison, *comparison.further.values())
+    mean_ranks = [each.mean_ranks[model] for each in scored for model, _ in each.summary]
     tables = {
         "cells.csv": _columns(Cell, comparison.cells),
         "summary.csv": _columns(Summary, summary) | {"mean_rank": mean_ranks},

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hogzoo.core.metrics import is_error, score_text
+from hogzoo.core.metrics import is_share, score_text
 from hogzoo.reports.comparison import Comparison, Difference, Summary
 from hogzoo.reports.comparison_tables import caption, marked, score_table
 from hogzoo.reports.page import Page, Strong, literal, new_figure
@@ -63,7 +63,7 @@ def _panels(comparison: Comparison, draw: Callable[[Axes, Comparison, str], None
 
 
 def _unit(comparison: Comparison, data: str) -> int:
-    return 1 if is_error(comparison.metric(data)) else 100
+    return 100 if is_share(comparison.metric(data)) else 1
 
 
 def _signed(metric: str, difference: float) -> str:

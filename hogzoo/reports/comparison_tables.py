@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from itertools import product
 
-from hogzoo.core.metrics import ACCURACY, is_error, score_text
+from hogzoo.core.metrics import ACCURACY, is_error, is_share, score_text
 from hogzoo.reports.comparison import Comparison, Summary
 from hogzoo.reports.page import Strong
 
@@ -27,13 +28,20 @@ def marked(text: str, approximate: bool) -> str:
 
 
 def caption(comparison: Comparison) -> str:
-    errors = sorted({cell.metric for cell in comparison.cells if is_error(cell.metric)})
-    units = f" ({' and '.join(errors)} in the target's units, where lower is better)"
+    metrics = dict.fromkeys(summary.metric for summary in comparison.all_summaries)
+    others = "; ".join(
+        f"{metric} is not" + ", and lower is better" * is_error(metric)
+        for metric in metrics
+        if not is_share(metric)
+    )
+    units = f" ({others})" * bool(others)
     text = (
-        f"Test score in percent{units * bool(errors)}: the mean and population standard deviation "
+        f"Test score in percent{units}: the mean and population standard deviation "
         "over splits, with seeds averaged (on a single split, over seeds). The best mean is bold. "
         "A model with a failed cell has no score and ranks last."
     )
+    if comparison.further:
+        text += " Each data set's first metric chose the epochs and gives the ranks."
     if any(cell.approximate for cell in comparison.cells):
         text += (
             " An approximate model was trained or scored on subgraphs, which cut off part of each "
@@ -52,10 +60,12 @@ def _score(summary: Summary) -> str:
 def score_table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
     """The header and the rows, as plain text."""
     header, rows = ["model"], [[model] for model in comparison.models]
-    for data in comparison.datasets:
-        column = [comparison.summary[model, data] for model in comparison.models]
+    for data, scored in product(comparison.datasets, (comparison, *comparison.further.values())):
+        column = [scored.summary[model, data] for model in comparison.models]
         metric, top = column[0].metric, min(summary.rank for summary in column)
-        header.append(data if metric == ACCURACY else f"{data} ({metric})")
+        header.append(
+            data if metric == ACCURACY and not comparison.further else f"{data} ({metric})"
+        )
         for row, summary in zip(rows, column, strict=True):
             is_best = summary.rank == top and not summary.failed
             row.append((Strong if is_best else str)(_score(summary)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hogzoo.core.metrics import average_precision, is_share, score_text
 from hogzoo.reports import explain_figures as figures
 from hogzoo.reports.explain_record import ChosenNode, Explanation
 from hogzoo.reports.page import Page
@@ -30,7 +31,8 @@ def explanation_page(explanation: Explanation) -> Page:
             figures.learning_figure(explanation),
             "The training loss is measured with dropout on, and includes any auxiliary terms.",
         )
-    _confusion(page, explanation)
+    for picture in explanation.pictures:
+        _SECTIONS[picture](page, explanation)
     _node(page, explanation.node)
     page.heading("Settings")
     page.note(", ".join(f"{name}={value}" for name, value in explanation.settings.items()))
@@ -43,12 +45,13 @@ def _percent(part: float, whole: float = 1) -> str:
 
 def _summary(page: Page, explanation: Explanation) -> None:
     metric, test = explanation.metric, explanation.test_score
+    unit = "%" * is_share(metric)
     cells = {
         "Split": explanation.split,
         "Seed": explanation.seed,
         "Epoch kept": f"{explanation.best_epoch} of {len(explanation.history)}",
-        f"Validation {metric}": _percent(explanation.val_score),
-        f"Test {metric}": NOTHING if test is None else _percent(test),
+        f"Validation {metric}": score_text(metric, explanation.val_score) + unit,
+        f"Test {metric}": NOTHING if test is None else score_text(metric, test) + unit,
     }
     page.table(list(cells), [list(cells.values())], text_columns=0)
     for note in explanation.notes:
@@ -88,14 +91,24 @@ def _embeddings(page: Page, explanation: Explanation) -> None:
     )
 
 
+def _scored_nodes(explanation: Explanation) -> str:
+    part = "validation" if explanation.test_score is None else "test"
+    return f"The {len(explanation.scored.truth):,} {part} nodes."
+
+
+def _names(explanation: Explanation) -> list[str]:
+    """With the number that stands for it in figures, if one does."""
+    pairs = zip(explanation.classes, figures.figure_names(explanation.classes), strict=True)
+    return [name if drawn == name else f"{name} ({drawn})" for name, drawn in pairs]
+
+
 def _confusion(page: Page, explanation: Explanation) -> None:
     counts, classes = explanation.confusion, explanation.classes
-    part = "validation" if explanation.test_score is None else "test"
+    assert counts is not None
     page.heading("Confusion matrix")
-    page.figure(figures.confusion_figure(explanation), f"The {counts.sum():,} {part} nodes.")
+    page.figure(figures.confusion_figure(explanation), _scored_nodes(explanation))
     rows = []
-    for number, drawn in enumerate(figures.figure_names(classes)):
-        name = drawn if drawn == classes[number] else f"{classes[number]} ({drawn})"
+    for number, name in enumerate(_names(explanation)):
         row, right = counts[number], counts[number, number]
         wrong = np.where(np.arange(len(row)) == number, 0, row)
         mistake = classes[wrong.argmax()] if wrong.any() else NOTHING
@@ -104,32 +117,80 @@ def _confusion(page: Page, explanation: Explanation) -> None:
     page.table(("Class", "Most often taken for", "Times", "Nodes", "Recall", "Precision"), rows, 2)
 
 
+def _labels(page: Page, explanation: Explanation) -> None:
+    rows, (has, given, both) = [], explanation.scored.counts()
+    for number, name in enumerate(_names(explanation)):
+        area = average_precision(*explanation.scored.column(number))
+        scores = _percent(both[number], has[number]), _percent(both[number], given[number])
+        rows.append((name, f"{has[number]:,}", *scores, _percent(area, np.isfinite(area))))
+    page.heading("Labels")
+    page.note(_scored_nodes(explanation))
+    page.table(("Label", "Nodes", "Recall", "Precision", "Average precision"), rows)
+
+
+def _precision_recall(page: Page, explanation: Explanation) -> None:
+    page.heading("Precision and recall")
+    page.figure(
+        figures.precision_recall_figure(explanation),
+        f"At every threshold, for the {figures.MOST_CURVES} commonest classes or labels at most. "
+        "A dot marks the run's own predictions.",
+    )
+
+
+def _calibration(page: Page, explanation: Explanation) -> None:
+    page.heading("Calibration")
+    page.figure(
+        figures.calibration_figure(explanation),
+        "Probabilities in steps of ten points, with how many fell in each. On the dashed line, "
+        "they can be taken at face value.",
+    )
+
+
+def _residuals(page: Page, explanation: Explanation) -> None:
+    page.heading("Residuals")
+    page.note(_scored_nodes(explanation))
+    page.figure(figures.residual_figure(explanation), "A residual is true minus predicted.")
+    errors = explanation.scored.truth - explanation.scored.values
+    sizes = errors.mean(), abs(errors).mean(), np.square(errors).mean() ** 0.5, abs(errors).max()
+    header = "Mean", "Mean size (mae)", "Root mean square (rmse)", "Largest size"
+    page.table(header, [[f"{size:.4g}" for size in sizes]], text_columns=0)
+
+
+_SECTIONS = {
+    "confusion": _confusion,
+    "labels": _labels,
+    "precision-recall": _precision_recall,
+    "calibration": _calibration,
+    "residuals": _residuals,
+}
+
+
 def _node(page: Page, node: ChosenNode) -> None:
     page.heading(f"Node {node.id}")
-    header = "True class", "Predicted class", "Set", "Probability", "Neighbours"
-    known = node.label or NOTHING, node.prediction, _PARTS[node.part]
-    page.table(header, [(*known, _percent(node.probability), f"{node.degree:,}")], 3)
+    cells = {"True": node.label or NOTHING, "Predicted": node.prediction, "Set": _PARTS[node.part]}
+    if node.probability is not None:
+        cells["Probability"] = _percent(node.probability)
+    page.table([*cells, "Neighbours"], [(*cells.values(), f"{node.degree:,}")], 3)
     if (influences := node.influences) is None:
         page.note("This model passes no messages, so no influence can be traced to a neighbour.")
         return
     page.heading("Most influential neighbours", level=3)
     page.paragraph(
-        "Influence is gradient times input: the rate at which the log-odds of the predicted class "
-        f"change on scaling up one node's {influences.of}. An influence of +0.5 means that scaling "
-        "by 1% raises the log-odds by 0.005; a negative one speaks against the prediction. It is "
-        "a local slope with the edges held fixed, not the effect of deleting the node."
+        f"Influence is gradient times input: the rate of change in {influences.on}, on scaling up "
+        f"one node's {influences.of}. An influence of +0.5 means that scaling by 1% raises it by "
+        "0.005. It is a local slope with the edges held fixed, not the effect of deleting the node."
     )
     if not influences.exact:
         page.note("These are estimates, measured on a seeded sample of the node's surroundings.")
     if influences.neighbours:
         rows = [
-            (n.id, n.label or NOTHING, _PARTS[n.part], n.hops or NOTHING, f"{n.influence:+.4f}")
+            (n.id, n.label or NOTHING, _PARTS[n.part], n.hops or NOTHING, f"{n.influence:+.4g}")
             for n in influences.neighbours
         ]
-        page.table(("Node", "True class", "Set", "Hops away", "Influence"), rows, 3)
+        page.table(("Node", "True", "Set", "Hops away", "Influence"), rows, 3)
     else:
         page.paragraph("No other node has any influence on it.")
     page.paragraph(
-        f"The node's own influence is {influences.own:+.4f}, and that of all other nodes together "
-        f"is {influences.others:+.4f}."
+        f"The node's own influence is {influences.own:+.4g}, and that of all other nodes together "
+        f"is {influences.others:+.4g}."
     )

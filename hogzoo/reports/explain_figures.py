@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from hogzoo.core.metrics import average_precision, is_share, precision_curve
 from hogzoo.errors import SettingError, unknown_name
-from hogzoo.reports.explain_record import Explanation
+from hogzoo.reports.explain_record import Explanation, Scored
 from hogzoo.reports.page import literal, new_figure
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8b949e"
@@ -18,6 +20,9 @@ ROUND_STEPS = [1, 2, 5, 10]
 MARKERS = "o^sP"
 MOST_NAMED_CLASSES = 60
 MOST_COUNTED_CLASSES = 20
+MOST_CURVES = 10
+MOST_POINTS = 20_000
+CALIBRATION_BINS = 10
 
 
 def figure_names(classes: Sequence[str]) -> list[str]:
@@ -60,11 +65,19 @@ def pair_figure(explanation: Explanation, names: Sequence[str] | None = None) ->
 
 
 def embedding_figure(explanation: Explanation) -> Figure:
-    """The t-SNE, by true class. Beyond the 40 commonest, classes share one grey."""
+    """The t-SNE, by true target. Beyond the 40 commonest, classes share one grey."""
     if (projection := explanation.projection) is None:
         raise SettingError("This run has too few different embeddings for a t-SNE.")
+    if projection.labels.dtype.kind == "f":
+        figure = new_figure(7.5, 5.6)
+        low, high = np.percentile(projection.labels, [1, 99])
+        x, y = projection.points.T
+        drawn = figure.subplots().scatter(x, y, 14, projection.labels, vmin=low, vmax=high, lw=0)
+        figure.axes[0].set(xticks=[], yticks=[])
+        figure.colorbar(drawn, shrink=0.7, extend="both", label="true value")
+        return figure
     colours, names = colormaps["tab10"](range(10)), figure_names(explanation.classes)
-    present, counts = np.unique(projection.labels, return_counts=True)
+    present, counts = np.unique(projection.labels[projection.labels >= 0], return_counts=True)
     # Styles go by rank, so that the ten commonest classes all differ in colour.
     ranked = present[np.argsort(-counts, kind="stable")].tolist()[: len(colours) * len(MARKERS)]
     shown = sorted(ranked)
@@ -83,7 +96,8 @@ def embedding_figure(explanation: Explanation) -> Figure:
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_color(GREY)
     style = {"ncols": columns, "frameon": False, "fontsize": 9, "markerscale": (36 / size) ** 0.5}
-    figure.legend(handles, labels, loc="outside right upper", title="true class", **style)
+    title = "rarest true label" if explanation.confusion is None else "true class"
+    figure.legend(handles, labels, loc="outside right upper", title=title, **style)
     return figure
 
 
@@ -103,8 +117,9 @@ def learning_figure(explanation: Explanation) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(steps=ROUND_STEPS, integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
     losses.set_ylabel("loss")
-    scores.set_ylabel(f"validation {explanation.metric}")
-    scores.yaxis.set_major_formatter(PercentFormatter(1))
+    scores.set_ylabel(f"validation {literal(explanation.metric)}")
+    if is_share(explanation.metric):
+        scores.yaxis.set_major_formatter(PercentFormatter(1))
     losses.legend(frameon=False)
     return figure
 
@@ -112,6 +127,8 @@ def learning_figure(explanation: Explanation) -> Figure:
 def confusion_figure(explanation: Explanation) -> Figure:
     """Shaded by the share of each true class, with the counts where they fit."""
     counts, classes = explanation.confusion, len(explanation.classes)
+    if counts is None:
+        raise SettingError("Only a run with one class for each node has a confusion matrix.")
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     labels = [literal(name) for name in figure_names(explanation.classes)]
     longest = max(map(len, labels))
@@ -132,4 +149,81 @@ def confusion_figure(explanation: Explanation) -> Figure:
             colour = "white" if shares[row, column] > 0.6 else "black"
             count = str(counts[row, column])
             axes.text(column, row, count, ha="center", va="center", color=colour, size=size)
+    return figure
+
+
+def _scored_for(picture: str, explanation: Explanation) -> Scored:
+    if picture not in explanation.pictures:
+        raise SettingError(f"This run's task has no {picture} picture.")
+    return explanation.scored
+
+
+def _square_of_shares(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
+    figure = new_figure(8, 4.6)
+    axes = figure.subplots()
+    axes.set(xlabel=xlabel, ylabel=ylabel, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect=1)
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def precision_recall_figure(explanation: Explanation) -> Figure:
+    """For the ten commonest classes or labels. A dot marks the run's own predictions."""
+    scored, names = _scored_for("precision-recall", explanation), figure_names(explanation.classes)
+    (figure, axes), (has, given, both) = _square_of_shares("recall", "precision"), scored.counts()
+    handles, labels = [], []
+    for number in sorted(np.argsort(-has, kind="stable")[:MOST_CURVES]):
+        if has[number]:
+            _, precision, recall = precision_curve(*scored.column(number))
+            handles += axes.step([*recall, 0], [*precision, precision[-1]], where="post")
+            area = average_precision(*scored.column(number))
+            labels.append(literal(names[number]) + f": {area:.1%}" * bool(np.isfinite(area)))
+            if given[number]:
+                point = both[number] / has[number], both[number] / given[number]
+                axes.plot(*point, "o", color=handles[-1].get_color())
+    style = {"title": "average precision", "frameon": False, "fontsize": 9}
+    figure.legend(handles, labels, loc="outside right upper", **style)
+    return figure
+
+
+def calibration_figure(explanation: Explanation) -> Figure:
+    """How often a class or label is true, by the probability that it was given."""
+    scored = _scored_for("calibration", explanation)
+    if explanation.confusion is not None and len(explanation.classes) == 2:
+        # Both together would mirror each other, and hide a bias.
+        rare = int(scored.counts()[0].argmin())
+        values, truth = scored.column(rare)
+        name = literal(figure_names(explanation.classes)[rare])
+    else:
+        known = ~np.isnan(scored.truth)
+        values, truth, name = scored.values[known], scored.truth[known], "a class or label"
+    bins = np.minimum(values * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    counts = np.bincount(bins)
+    x, y = (np.bincount(bins, each)[counts > 0] / counts[counts > 0] for each in (values, truth))
+    figure, axes = _square_of_shares(f"probability given to {name}", "how often it is true")
+    axes.plot(x, y, "o-", color=BLUE)
+    axes.plot([0, 1], [0, 1], "--", color=GREY, zorder=0)
+    for count, *point in zip(counts[counts > 0], x, y, strict=True):
+        axes.annotate(f"{count:,}", tuple(point), (5, -10), textcoords="offset points", size=8)
+    return figure
+
+
+def residual_figure(explanation: Explanation) -> Figure:
+    """True values and residuals (true minus predicted) by prediction, and the residuals' spread."""
+    scored, figure = _scored_for("residuals", explanation), new_figure(10, 3.4)
+    truth, predicted = scored.truth[:, 0], scored.values[:, 0]
+    shown = np.random.default_rng(0).permutation(len(truth))[:MOST_POINTS]
+    fit, errors, spread = panels = figure.subplots(1, 3)
+    for axes, values, name in (fit, truth, "true"), (errors, truth - predicted, "residual"):
+        axes.scatter(predicted[shown], values[shown], 10, BLUE, alpha=0.4, lw=0)
+        axes.set(xlabel="predicted", ylabel=name)
+    ends = [predicted.min(), predicted.max()]
+    fit.plot(ends, ends, "--", color=GREY)
+    errors.axhline(0, linestyle="--", color=GREY)
+    spread.hist(truth - predicted, BINS, color=BLUE)
+    spread.set(xlabel="residual", ylabel="nodes")
+    for axes in panels:
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.spines[["top", "right"]].set_visible(False)
     return figure

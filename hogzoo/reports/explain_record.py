@@ -25,8 +25,31 @@ class Projection:
     ids: tuple[str, ...] = field(repr=False)
     points: np.ndarray = field(repr=False)
     labels: np.ndarray = field(repr=False)
+    """Each node's class, its rarest label (-1 without any), or its number."""
     population: int
     """How many held-out nodes these were drawn from."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scored:
+    """The test nodes, or without any the validation nodes, x the classes, labels or one number."""
+
+    truth: np.ndarray
+    """1, 0 or the number; NaN for a label that is not known."""
+    values: np.ndarray
+    """The predicted probabilities or number."""
+    decided: np.ndarray
+    """The predictions in the form of ``truth``, with the run's threshold."""
+
+    def column(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities and whether each is true, where that is known."""
+        known = ~np.isnan(self.truth[:, number])
+        return self.values[known, number], self.truth[known, number] == 1
+
+    def counts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each column, the nodes that have it, that are given it, and both."""
+        has, given = self.truth == 1, (self.decided == 1) & ~np.isnan(self.truth)
+        return has.sum(0), given.sum(0), (has & given).sum(0)
 
 
 @dataclass(frozen=True)
@@ -42,10 +65,12 @@ class Neighbour:
 
 @dataclass(frozen=True)
 class Influences:
-    """How the log-odds of one node's predicted class depend on each node's input."""
+    """How one node's prediction depends on each node's input."""
 
     of: str
     """Which input: ``features``, or ``training label`` for a model that reads no features."""
+    on: str
+    """The quantity that is influenced."""
     neighbours: tuple[Neighbour, ...]
     """The strongest, for or against."""
     own: float
@@ -62,7 +87,8 @@ class ChosenNode:
     part: str | None
     degree: int
     prediction: str
-    probability: float
+    probability: float | None
+    """Of the predicted class or the likeliest label."""
     influences: Influences | None
     """None for a model that passes no messages."""
 
@@ -88,8 +114,11 @@ class Explanation:
     """``H``, ``S`` and ``T`` for HOG-GCN; empty for a model that learns nothing for pairs."""
     projection: Projection | None
     """None if there are too few nodes, or their embeddings are all the same."""
-    confusion: np.ndarray
-    """Counts, true class x predicted class, on the test nodes; without any, on validation nodes."""
+    scored: Scored
+    confusion: np.ndarray | None
+    """Counts of the scored nodes, true class x predicted class; None without classes."""
+    pictures: tuple[str, ...]
+    """Those that suit the task."""
     node: ChosenNode
     path: Path | None
     """The page, if one was written."""

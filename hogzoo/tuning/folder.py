@@ -20,7 +20,7 @@ JOURNAL = "journal.jsonl"
 _OTHER_CODE = {
     "hogzoo": "another version of hogzoo",
     "libraries": "another version of torch or DGL",
-    "code": "other code for the model",
+    "code": "other code of yours",
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
+from hogzoo.core.metrics import OwnMetric
 from hogzoo.runs.request import Request
 from hogzoo.runs.runner import Runner
 from hogzoo.saving.versions import versions
@@ -12,13 +13,11 @@ from hogzoo.tuning.code import code_checksum, source_checksum
 UNKNOWN_CODE = "unknown-"
 
 
-def release() -> str:
-    return f"{versions()['hogzoo']}+{source_checksum('hogzoo')}"
-
-
-def code_of(request: Request) -> str:
+def code_of(request: Request, metric: str) -> str:
     """Take it before anything runs. Code that cannot be known gets a value that never recurs."""
-    return code_checksum(request.model) or f"{UNKNOWN_CODE}{uuid4().hex}"
+    own = [each.function for each in (metric, *request.metrics) if isinstance(each, OwnMetric)]
+    code = request.model, request.hooks.optimiser, request.hooks.scheduler, own
+    return code_checksum(code) or f"{UNKNOWN_CODE}{uuid4().hex}"
 
 
 def identity_of(runner: Runner, code: str) -> dict[str, Any]:
@@ -26,7 +25,7 @@ def identity_of(runner: Runner, code: str) -> dict[str, Any]:
     return {
         "model": request.model.name,
         "code": code,
-        "hogzoo": release(),
+        "hogzoo": f"{versions()['hogzoo']}+{source_checksum('hogzoo')}",
         "libraries": {name: versions()[name] for name in ("torch", "dgl")},
         "settings": request.config.as_dict(),
         # Sampled training shortens these unless they were given.

@@ -137,7 +137,7 @@ class Search:
             raise TrainingError(f"Every trial failed. The first: {trials[0].error}")
         best = max(complete, key=lambda trial: merit(data.metric, trial.val or 0.0))
         settings = dict(self.request.with_settings(best.settings).settings)
-        about = self.request.model.name, data.name, data.metric, tuple(self.splits), self.seed
+        about = self.request.model.name, data.name, str(data.metric), tuple(self.splits), self.seed
         return Tuning(*about, settings, best, trials, space_text(self.space))
 
     def _score(self, trials: Trials, blind: list[Preparer], trial: optuna.Trial) -> float:

@@ -49,7 +49,8 @@ def tune(
     trials, seed = whole_number("trials", trials, 1), whole_number("The seed", seed, 0)
     if not (free := free_space(request, space)):
         raise SettingError(f"There is nothing to tune: all that {request.label} searches is fixed.")
-    data, code = load(data), code_of(request)
+    data = load(data)
+    code = code_of(request, data.metric)
     chosen, preparer, report = choose_splits(data, splits), Preparer(data), Progress(progress)
     plan = Runner(request, preparer).plan
     for note in (

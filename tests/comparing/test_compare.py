@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 import hogzoo
 from hogzoo.cli.main import main
+from hogzoo.core.metrics import as_metric
 from hogzoo.errors import RunError, SettingError
 from hogzoo.models.presets import presets_for
 from hogzoo.runs.runner import Runner
@@ -260,6 +261,22 @@ def test_other_code_or_another_batch_mode_is_trained_again(data, tmp_path, train
     assert is_trained("mlp")
     monkeypatch.setattr("hogzoo.training.plan.LARGEST_FULL_BATCH", 100)
     assert is_trained("mlp")
+
+
+def test_further_metrics_are_reported_and_own_functions_are_in_the_key(data, tmp_path):
+    def compare(answer, optimiser):
+        own = replace(data, metric=as_metric(lambda targets, values: answer))
+        options = {"metrics": ["macro-f1"], "optimiser": optimiser, "out": tmp_path}
+        return hogzoo.compare("mlp", own, splits=[0], **options, **QUICK)
+
+    adam, sgd = torch.optim.Adam, torch.optim.SGD
+    found = [compare(*each) for each in [(3, adam), (4, adam), (4, sgd), (4, sgd)]]
+    assert [each.cells[0].test for each in found] == [3, 4, 4, 4]
+    assert len(list((tmp_path / "cells").iterdir())) == 3
+    f1 = found[-1].cells[0].further["macro-f1"]["test"]
+    assert f"| mlp | **4** | **{100 * f1:.2f}** |" in (tmp_path / "table.md").read_text("utf-8")
+    assert "macro-f1" in (tmp_path / "summary.csv").read_text()
+    assert hogzoo.load_comparison(tmp_path) == found[-1]
 
 
 class Own(torch.nn.Linear):

@@ -6,8 +6,9 @@ import pytest
 import torch
 from click.testing import CliRunner
 from matplotlib.text import Text
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
 from sklearn.manifold import trustworthiness
-from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import hogzoo
 from hogzoo.cli.main import main
@@ -51,12 +52,12 @@ def test_pairs_are_held_out_and_distinct_and_their_auc_is_scikit_learns(run, fou
         values = graph.edata[name].numpy()[kept]
         assert sorted(pairs.same) == sorted(values[is_same])
         assert sorted(pairs.different) == sorted(values[~is_same])
-        assert pairs.auc == pytest.approx(roc_auc_score(is_same, values))
+        assert pairs.auc == pytest.approx(metrics.roc_auc_score(is_same, values))
 
 
 def test_the_confusion_matrix_and_the_node_agree_with_predict(run, found):
     test, probabilities = run.data.splits[0].test, run.predict()
-    expected = confusion_matrix(run.data.labels[test], probabilities[test].argmax(1))
+    expected = metrics.confusion_matrix(run.data.labels[test], probabilities[test].argmax(1))
     assert found.confusion.tolist() == expected.tolist()
     node = list(run.data.node_ids).index(found.node.id)
     assert node in test
@@ -85,7 +86,7 @@ def test_the_command_keeps_ids_and_class_names_as_text(run, tmp_path):
     assert done.exit_code == 0, done.output
     path = tmp_path / "out" / "explain.html"
     page = read_page(path.read_text(encoding="utf-8"))
-    assert len(page.images) == 4
+    assert len(page.images) == 6
     assert f"Node {node}" in page.headings
     neighbours = hogzoo.explain(run, node=node, points=0).node.influences.neighbours
     assert {*AWKWARD, "猫", *(neighbour.id for neighbour in neighbours)} <= {
@@ -138,7 +139,8 @@ def test_sections_that_do_not_apply_are_left_out(name, graph, sections):
     epochs = {"epochs": 1 if name == "label-prop" else 2}
     found = hogzoo.explain(hogzoo.train(name, graph, **QUICK | epochs), node=3)
     page = read_page(explanation_page(found).html())
-    assert page.headings == [*sections, "Confusion matrix", "Node 3", "Settings"]
+    scored = "Confusion matrix", "Precision and recall", "Calibration"
+    assert page.headings == [*sections, *scored, "Node 3", "Settings"]
     assert "The 6 validation nodes." in page.texts
     with pytest.raises(SettingError, match="no values on held-out pairs"):
         figures.pair_figure(found)
@@ -154,3 +156,66 @@ def test_one_pair_figure_alone_and_mistaken_arguments(run, found):
         hogzoo.explain(run, points=-1)
     with pytest.raises(SettingError, match="Expected one run"):
         hogzoo.explain(hogzoo.Result((run,)))
+
+
+def with_targets(make):
+    data = hogzoo.generate(200, 2, num_features=8, num_splits=1)
+    labels = make(data.features.to_dense())
+    width = labels[0].numel() if labels.is_floating_point() else 2
+    return replace(data, labels=labels, num_classes=width, class_names=None, metric="")
+
+
+def test_a_rare_class_is_shown_with_the_runs_threshold():
+    data = with_targets(lambda x: (x[:, 0] > x[:, 0].quantile(0.8)).long())
+    run, test = hogzoo.train("sage", data, **QUICK), data.splits[0].test
+    found, truth, values = hogzoo.explain(run, points=0), data.labels[test], run.predict()[test, 1]
+    flagged = values >= run.task.threshold
+    assert (flagged != (values > 0.5)).any()
+    assert found.confusion.tolist() == metrics.confusion_matrix(truth, flagged).tolist()
+    figure = figures.precision_recall_figure(found)
+    area = metrics.average_precision_score(truth, values)
+    assert figure.legends[0].texts[1].get_text() == f"1: {area:.1%}"
+    dot = metrics.recall_score(truth, flagged), metrics.precision_score(truth, flagged)
+    assert figure.axes[0].lines[-1].get_xydata()[0] == pytest.approx(dot)
+    drawn = figures.calibration_figure(found).axes[0].lines[0].get_xydata().T
+    assert drawn[::-1] == pytest.approx(np.array(calibration_curve(truth, values, n_bins=10)))
+
+
+@pytest.mark.parametrize(("name", "batch_size"), [("sage", 0), ("sage", 64), ("label-prop", 0)])
+def test_numbers_and_several_labels_get_their_own_pictures(name, batch_size):
+    def explained(make):
+        run = hogzoo.train(name, with_targets(make), batch_size=batch_size, **QUICK)
+        found = hogzoo.explain(run, points=20)
+        assert found.node.influences.neighbours
+        assert found.confusion is None
+        return run, found, read_page(explanation_page(found).html())
+
+    def several(x):
+        labels = (x[:, :3] > 0).float()
+        labels[::7, 0] = torch.nan
+        return labels
+
+    run, found, page = explained(several)
+    assert page.headings[-5:-2] == ["Labels", "Precision and recall", "Calibration"]
+    areas = [metrics.average_precision_score(*found.scored.column(n)[::-1]) for n in range(3)]
+    assert np.mean(areas) == pytest.approx(run.test_score)
+
+    run, found, page = explained(lambda x: 5000 + 1000 * x[:, 0].double())
+    assert page.headings[-3] == "Residuals"
+    test, predicted, node = run.data.splits[0].test, run.predict()[:, 0], int(found.node.id)
+    drawn = figures.residual_figure(found).axes[1].collections[0].get_offsets()[:, 1]
+    residuals = (run.data.labels - predicted)[test].tolist()
+    assert sorted(drawn) == pytest.approx(sorted(residuals), abs=0.01)
+    assert float(found.node.label) == pytest.approx(float(run.data.labels[node]), 1e-5)
+    assert float(found.node.prediction) == pytest.approx(float(predicted[node]), 1e-5)
+    with pytest.raises(SettingError, match="no calibration"):
+        figures.calibration_figure(found)
+
+
+def test_influence_on_a_number_is_in_its_units():
+    run = hogzoo.train("gcn", with_targets(lambda x: 1000 * x[:, 0].double()), **QUICK)
+    node = hogzoo.explain(run, points=0).node
+    strongest, features = node.influences.neighbours[0], run.data.features.to_dense().clone()
+    features[int(strongest.id)] *= 1.002
+    moved = run.predict(replace(run.data, features=features)) - run.predict()
+    assert float(moved[int(node.id)]) / 0.002 == pytest.approx(strongest.influence, 0.05)

@@ -40,7 +40,9 @@ def test_every_model_is_explained_and_its_slopes_are_finite_differences(name):
     if found.node.influences is None or found.node.influences.of != influence.FEATURES:
         return
     model, problem = deepcopy(run.model).double(), run.problem
-    edges = {key: Edges(r.graph, r.weight.double()) for key, r in problem.relations.items()}
+    edges = {
+        k: Edges(r.graph, r.weight.double(), None, r.types) for k, r in problem.relations.items()
+    }
     dense = {key: rows.to_dense() for key, rows in problem.inputs.items()}
     inputs = {k: rows.double() if rows.is_floating_point() else rows for k, rows in dense.items()}
 
