@@ -15,7 +15,7 @@ from tests.saving.test_runs import assert_same_runs, interrupted
 HALVING = partial(lr_scheduler.StepLR, step_size=1, gamma=0.5)
 
 
-@pytest.mark.parametrize("optimiser", [None, torch.optim.SGD, torch.optim.RMSprop])
+@pytest.mark.parametrize("optimiser", [None, torch.optim.SGD, torch.optim.Adadelta])
 def test_training_equals_a_plain_torch_loop(optimiser):
     graph, weights = labelled(GRAPHS["random"]()), [1.0, 2.0, 0.5]
     settings = {"lr": 0.1, "weight_decay": 0.01, "max_grad_norm": 0.2, "class_weights": weights}
