@@ -5,9 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from hogzoo.data.dataset import UNLABELLED, Dataset
+from hogzoo.data.encoding import Encoding, Matrix
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.raw import RawData
 from hogzoo.data.targets import CLASSES, NUMBERS, Targets, array_targets
+from hogzoo.data.wild_columns import as_matrix, fit_wild_columns, rescaled
+from hogzoo.data.wording import counted, listed
 from hogzoo.errors import DataError, SettingError
 
 
@@ -22,7 +25,24 @@ def interpreted(
     is_settled = is_named or found.task or found.class_names
     if not is_settled or options.unlabelled or options.task not in (None, found.task):
         found = _with_targets(found, options)
-    return found
+    return found if is_named or options.predicting else _with_scaled_features(found)
+
+
+def _with_scaled_features(raw: RawData) -> RawData:
+    matrix = as_matrix(raw.features)
+    if matrix is None or not (curves := fit_wild_columns(matrix)):
+        return raw
+    feature = Matrix(name="features", width=matrix.shape[1], curves=[*curves.items()])
+    note = (
+        f"Scaled by their quantiles, as the features differ too much in size "
+        f"({counted(len(curves), 'column')}): {listed([*map(str, curves)])}."
+    )
+    return replace(
+        raw,
+        features=rescaled(matrix, curves),
+        encoding=Encoding(features=[feature], task=raw.task or CLASSES),  # type: ignore[arg-type]
+        notes=(*raw.notes, note),
+    )
 
 
 def _with_targets(raw: RawData, options: ReadOptions) -> RawData:

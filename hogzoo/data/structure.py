@@ -17,6 +17,8 @@ from hogzoo.graph.roles import ROLE_WIDTH, roles
 
 POSITION_WIDTH = 64
 STRUCTURE_WIDTH = ROLE_WIDTH + POSITION_WIDTH
+STRUCTURE_PARTS = {"roles": ROLE_WIDTH, "positions": STRUCTURE_WIDTH}
+"""How many of the features a table takes beside its own columns."""
 SMOOTHING_STEPS = 3
 # The root mean square of a position. At 1, these many columns crowd out the roles.
 POSITION_SIZE = 0.3

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import StandardScaler
 
 from hogzoo.data import load
+from hogzoo.data.encoding import Encoding
 from hogzoo.errors import DataError
 from tests.data.samples import EDGES, NODES, contents, with_column
 
@@ -21,21 +20,24 @@ def frame(count=12, **columns):
     return pd.DataFrame({"id": range(count), "label": ["a", "b"] * (count // 2), **columns})
 
 
+def values_of(data):
+    return data.encoding["features"][0]["curve"]["knots"][1:-1]
+
+
 def test_each_kind_of_column(files):
     data = load(**files(NODES, EDGES))
-    ages = np.array([[30.5, np.nan, 41, 1200.25, 20, 35, 50]]).T
-    filled = SimpleImputer(strategy="median").fit_transform(ages)
-    np.testing.assert_allclose(
-        data.features[:, :1], StandardScaler().fit(ages).transform(filled), 1e-6
-    )
+    ages = data.features[:, 0]
+    assert ages[[4, 0, 5, 2, 6, 3]].diff().min() > 0
+    assert ages[1] == ages[5]
     assert data.features[:, 1:].T.tolist() == [
         [1, 0, 1, 0, 0, 1, 0],
         [1, 0, 1, 0, 0, 1, 1],
         [0, 1, 0, 0, 1, 0, 0],
+        [0, 1, 0, 0, 0, 0, 0],
     ]
     encoding = json.loads(json.dumps(data.encoding))
     assert (encoding["id"], encoding["label"], encoding["ignored"]) == ("id", "label", ["name"])
-    assert [feature["kind"] for feature in encoding["features"]] == ["number", "flags", "category"]
+    assert Encoding.parse(encoding).sources() == ["age", "member", "city", "city", "age"]
     for column in ("id", "name", "age", "member", "city", "label"):
         assert repr(column) in " ".join(data.notes)
 
@@ -58,9 +60,7 @@ def test_labels_play_no_part_in_the_features(files):
 )
 def test_spellings_of_numbers(files, cells, options):
     data = load(**files(with_column("x", cells), EDGE), **options)
-    (number,) = data.encoding["features"]
-    values = data.features[:, 0] * number["scale"] + number["offset"]
-    np.testing.assert_allclose(values, [-0.5, 1234.5, 2, 1000], atol=1e-3)
+    np.testing.assert_allclose(values_of(data), [-0.5, 2, 1000, 1234.5], atol=1e-3)
 
 
 @pytest.mark.parametrize("cell", ["1.234", "1,234"])
@@ -68,8 +68,8 @@ def test_a_mark_that_could_be_either_is_not_guessed(files, cell):
     paths = files(with_column("x", ["5", cell, "5", "5"]), EDGE)
     with pytest.raises(DataError, match=r"row 3: .* --decimal"):
         load(**paths)
-    means = [load(**paths, decimal=mark).encoding["features"][0]["offset"] for mark in ".,"]
-    assert sorted(means) == pytest.approx([16.234 / 4, 1249 / 4])
+    found = sorted(values_of(load(**paths, decimal=mark)) for mark in ".,")
+    assert found == [[1.234, 5], [5, 1234]]
 
 
 def test_names_and_ids_are_not_features_but_measurements_are():

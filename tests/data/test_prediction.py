@@ -38,7 +38,7 @@ def test_columns_and_rows_match_by_name(files, trained, table):
 def test_new_nodes_leave_the_old_ones_as_they_were(files, trained):
     data = like(trained, **files(NODES + "z,Zed,9000,no,Lima,other\n", EDGES + "z,7\n"))
     assert torch.equal(data.features[:7], trained.features)
-    assert data.features[7, 1:].tolist() == [0, 0, 0]
+    assert data.features[7, 1:].tolist() == [0, 0, 0, 0]
     assert (data.labels[7], data.class_names) == (-1, trained.class_names)
     assert all(word in " ".join(data.notes) for word in ("'Lima'", "of 1 node", "'other'"))
 
@@ -92,9 +92,10 @@ def test_features_of_another_origin_are_refused(files, trained):
 @pytest.mark.parametrize(
     "change",
     [
-        {"version": 2},
+        {"version": 3},
         {"surprise": 1},
         {"features": None},
+        {"features": [{"kind": "wide", "names": ["age"], "offsets": [], "scales": [1]}]},
         {"features": [{"kind": "number", "name": "age", "offset": 0, "scale": 0, "fill": 0}]},
     ],
 )

@@ -68,6 +68,9 @@ def assemble(tables: GraphTables, options: ReadOptions) -> RawData:
         edge_data=edges.data,
         edge_types=edges.types,
     )
+    if edges.added or (options.saved and options.saved.node_types):  # for a feature
+        types, names = read_types(_node_types(nodes, None, edges))
+        raw = replace(raw, node_data={dgl.NTYPE: types}, node_types=names)
     type_column = asked_column(nodes, "node_type", options, tables.node_type)
     read_columns = columns_as_saved if options.predicting else columns_fitted
     for_nodes = _for_nodes(options, nodes, tables.edges, type_column)
@@ -84,7 +87,7 @@ def assemble(tables: GraphTables, options: ReadOptions) -> RawData:
     notes += raw.notes
     if type_column or edges.added or (options.saved and options.saved.unlisted == "add"):
         types, names = read_types(_node_types(nodes, type_column, edges))
-        raw = replace(raw, node_data={dgl.NTYPE: types}, node_types=names)
+        raw = replace(raw, node_data={**raw.node_data, dgl.NTYPE: types}, node_types=names)
         if type_column:
             notes.append(f"Node types, from column {type_column!r}: {listed(names)}.")
     return replace(raw, notes=(*notes, *edges.notes, *_isolated(index, edges, nodes.added)))

@@ -3,19 +3,32 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import dgl
+import numpy as np
+import torch
+
 from hogzoo.data.encoding import Encoding, column_names
+from hogzoo.data.few_columns import has_few_columns, useful_structure
+from hogzoo.data.merging import TIME
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.prediction import NEEDS_A_MATRIX
 from hogzoo.data.raw import RawData
-from hogzoo.data.tables.features import encode
-from hogzoo.data.tables.fitting import fit_features
+from hogzoo.data.splits import random_splits
+from hogzoo.data.structure import STRUCTURE_PARTS, structure_features
+from hogzoo.data.tables.copies import CopyFinder
+from hogzoo.data.tables.features import encode, joined
+from hogzoo.data.tables.fitting import Fitter
 from hogzoo.data.tables.label_column import NoTargetError, choose_label, display_names
 from hogzoo.data.tables.labels import check_targets, read_targets
 from hogzoo.data.tables.numbers import Numbers
 from hogzoo.data.tables.split_columns import find_split_columns, read_split
-from hogzoo.data.targets import Targets, as_targets
+from hogzoo.data.tables.times import read_times
+from hogzoo.data.targets import CLASSES, Targets, as_targets
 from hogzoo.data.wording import listed
 from hogzoo.errors import DataError
+
+# Of the labelled nodes, in the order of time. A split by time trains on at least these.
+_EARLIEST_SHARE = 0.4
 
 
 def columns_fitted(raw: RawData, numbers: Numbers, id_column: str, options: ReadOptions) -> RawData:
@@ -23,8 +36,9 @@ def columns_fitted(raw: RawData, numbers: Numbers, id_column: str, options: Read
     ignored = [table.require(name, "for --ignore") for name in options.ignore]
     categorical = [table.require(name, "for --categorical") for name in options.categorical]
     labels = [table.require(name, "for --label") for name in options.label_columns(table.find)]
-    split_columns = find_split_columns(table, [id_column, *labels, *ignored, *categorical])
-    taken = {id_column, *ignored, *split_columns}
+    time = [table.require(options.time, "for --protocol")] if options.time else []
+    split_columns = find_split_columns(table, [id_column, *labels, *ignored, *categorical, *time])
+    taken = {id_column, *ignored, *split_columns, *time}
     names = [name for name in table.columns if name not in taken]
     try:
         free = [name for name in names if name not in categorical]
@@ -36,45 +50,51 @@ def columns_fitted(raw: RawData, numbers: Numbers, id_column: str, options: Read
         if options.needs_labels:
             raise
         notes = [str(error)]
+    if time:
+        raw = replace(raw, node_data={**raw.node_data, TIME: _moments(numbers, time[0])})
+    elif split_columns and raw.task and options.protocol in (None, "public"):
+        known = as_targets(raw.name, raw.labels, raw.task)
+        split, found = read_split(table, split_columns, known, raw.node_ids or ())
+        raw, notes = replace(raw, splits=(split,)), notes + found
     names = [name for name in names if name not in labels]
     shown = [name for name in display_names(table, names, id_column) if name not in categorical]
-    features, found = fit_features(numbers, [n for n in names if n not in shown], categorical)
+    names = [name for name in names if name not in shown]
+    training = _training_nodes(raw) if names and raw.task else np.empty(0, np.int64)
+    targets = Targets(raw.task or CLASSES, raw.labels, raw.class_names)
+    copies = CopyFinder(targets, labels, training, len(names))
+    features, found = Fitter(numbers, categorical, options.text_model, copies).features(names)
     notes += found
     if shown:
         notes.append(f"Not a feature, being a display name: {listed(shown)}.")
     if ignored:
         notes.append(f"Ignored, as asked: {listed(ignored)}.")
-    splits = None
-    if split_columns and raw.task and not options.protocol:
-        known = as_targets(raw.name, raw.labels, raw.task)
-        split, found = read_split(table, split_columns, known, raw.node_ids or ())
-        splits, notes = (split,), notes + found
     used = {id_column, *labels, *split_columns}
     used.update(name for item in features for name in column_names(item))
     encoding = Encoding(
         id=id_column,
         label=labels[0] if labels else None,
         more_labels=labels[1:],
-        task=raw.task or "classification",  # type: ignore[arg-type]
+        task=targets.task,  # type: ignore[arg-type]
         unlabelled=list(options.unlabelled or ()),
         split=split_columns,
         ignored=[name for name in table.columns if name not in used],
         ends=list(options.ends),
         directed=not raw.undirected,
         features=features,
+        node_types=list(raw.node_types or ()) if features else [],
     )
-    raw = replace(raw, splits=splits, notes=tuple(notes))
-    return _with_features(raw, numbers, encoding)
+    raw = _with_features(replace(raw, notes=tuple(notes)), numbers, encoding)
+    return _with_useful_structure(raw, encoding, training)
 
 
 def columns_as_saved(
     raw: RawData, numbers: Numbers, id_column: str, options: ReadOptions
 ) -> RawData:
     table, saved = numbers.table, options.saved
-    if saved is None:
+    if saved is None or saved.matrix:
         raise DataError(f"{raw.name}: {NEEDS_A_MATRIX}")
     wanted = options.label_columns(table.find) or [saved.label or "label", *saved.more_labels]
-    labels = [name for name in map(table.find, wanted) if name not in (None, id_column) and name]
+    labels = [name for name in map(table.find, wanted) if name and name != id_column]
     notes = []
     if len(labels) == len(wanted):
         unlabelled = saved.unlabelled if options.unlabelled is None else options.unlabelled
@@ -88,15 +108,72 @@ def columns_as_saved(
     if saved.directed is not None and saved.directed == raw.undirected:
         trained = "directed" if saved.directed else "undirected"
         notes.append(f"The model was trained on {trained} edges; pass --{trained} to match.")
-    return _with_features(replace(raw, notes=tuple(notes)), numbers, saved)
+    raw = _with_features(replace(raw, notes=tuple(notes)), numbers, saved)
+    if saved.structure is None:
+        return raw
+    structure = structure_features(_graph(raw), raw.node_ids).numpy()
+    return replace(
+        raw, features=joined([raw.features, structure[:, : STRUCTURE_PARTS[saved.structure]]])
+    )
 
 
 def _with_targets(raw: RawData, targets: Targets) -> RawData:
     return replace(raw, task=targets.task, labels=targets.labels, class_names=targets.names)
 
 
+def _moments(numbers: Numbers, name: str) -> np.ndarray:
+    if (times := read_times(numbers.table, name)) is not None:
+        return times[0]
+    if (values := numbers.find(name)) is None:
+        raise DataError(f"{numbers.table.name}: column {name!r} must hold dates or numbers.")
+    return values
+
+
+def _training_nodes(raw: RawData) -> np.ndarray:
+    """Those of the first split: the only ones whose targets may shape the features."""
+    if raw.splits:
+        return raw.splits[0].train.numpy()
+    labels = as_targets(raw.name, raw.labels, raw.task)
+    split = random_splits(labels, count=1, node_ids=raw.node_ids)[0]
+    if TIME not in raw.node_data:
+        return split.train.numpy()
+    known = torch.cat([*split.parts().values()]).sort().values.numpy()
+    times = np.nan_to_num(raw.node_data[TIME][known], nan=np.inf)
+    return known[times < np.sort(times)[int(_EARLIEST_SHARE * len(times))]]
+
+
 def _with_features(raw: RawData, numbers: Numbers, encoding: Encoding) -> RawData:
     if not encoding.features:
         return replace(raw, encoding=encoding)
-    features, notes = encode(numbers, encoding.features)
-    return replace(raw, features=features, encoding=encoding, notes=(*raw.notes, *notes))
+    blocks, notes = encode(numbers, encoding)
+    if encoding.node_types:
+        types = np.array(raw.node_types or [""])[
+            raw.node_data.get(dgl.NTYPE, [0] * len(raw.labels))
+        ]
+        blocks.append(types[:, None] == np.array(encoding.node_types))
+    return replace(raw, features=joined(blocks), encoding=encoding, notes=(*raw.notes, *notes))
+
+
+def _with_useful_structure(raw: RawData, encoding: Encoding, training: np.ndarray) -> RawData:
+    if not has_few_columns(encoding, training):
+        return raw
+    graph, labels = _graph(raw), as_targets(raw.name, raw.labels, raw.task)
+    structure = structure_features(graph, raw.node_ids).numpy()
+    choice = useful_structure(raw.features, graph, structure, labels, training)
+    if choice is None:
+        return raw
+    width = STRUCTURE_PARTS[choice]
+    what = "degrees" + " and each node's position in the graph" * (choice == "positions")
+    note = f"The edges say more than these few columns, so {width} features are added: {what}."
+    return replace(
+        raw,
+        features=joined([raw.features, structure[:, :width]]),
+        encoding=encoding.model_copy(update={"structure": choice}),
+        notes=(*raw.notes, note),
+    )
+
+
+def _graph(raw: RawData) -> dgl.DGLGraph:
+    ends = np.array([raw.sources, raw.targets], np.int64)
+    ends = np.hstack([ends, ends[::-1]]) if raw.undirected else ends
+    return dgl.graph(tuple(torch.from_numpy(ends)), num_nodes=len(raw.labels))

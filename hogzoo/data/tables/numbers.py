@@ -33,7 +33,7 @@ _DECORATIONS = (
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
 )
-_ITEM = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_ITEM = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 
 
 def is_number(cell: str) -> bool:
@@ -74,7 +74,9 @@ class Numbers:
         column = self.table.columns[name]
         with suppress(pa.ArrowInvalid):
             values = _floats(column)
-            if self.decimal == "." or (self.decimal is None and not _may_be_grouped(column)):
+            if self.decimal == "." or (
+                self.decimal is None and not _may_be_grouped(column, values)
+            ):
                 return values
         lower = pc.utf8_lower(column)
         filled = mask(lower.is_valid()) & ~_among(lower, GAPS)
@@ -128,8 +130,10 @@ def _among(column: Column, words: tuple[str, ...]) -> np.ndarray:
     return mask(pc.is_in(column, pa.array(words)))
 
 
-def _may_be_grouped(column: Column) -> bool:
+def _may_be_grouped(column: Column, values: np.ndarray) -> bool:
     """Whether there are points, and each could be a thousands mark."""
+    if ((values != 0) & (np.abs(values) < 1)).any():
+        return False
     dotted = column.filter(pc.match_substring(column, "."))
     # The first few nearly always settle it.
     parts = (dotted[:20], dotted) if len(dotted) else ()
@@ -156,15 +160,30 @@ def holds_vectors(column: Column, least_commas: int = 2) -> bool:
     """Whether the cells are lists of numbers, going by the first."""
     if not is_text(column):
         return pa.types.is_list(column.type)
-    first = "".join(column.drop_null()[:1].to_pylist())
-    if re.fullmatch(rf"\[\s*{_ITEM}([,\s]+{_ITEM})*\s*\]", first):
+    first = "".join(_unwrapped(column.drop_null()[:1]).to_pylist())
+    if re.fullmatch(rf"[\[({{]\s*{_ITEM}([,;\s]+{_ITEM})+\s*[\])}}]|\[\s*{_ITEM}\s*\]", first):
         return True
+    if re.fullmatch(rf"{_ITEM}(;\s*{_ITEM})+|{_ITEM}(\s+{_ITEM}){{2,}}", first):
+        return ";" in first or first.count(".") > 1
     is_grouped = least_commas > 1 and re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", first)
     return not is_grouped and bool(re.fullmatch(rf"{_ITEM}(,\s*{_ITEM}){{{least_commas},}}", first))
 
 
 def split_vectors(column: Column) -> Column:
-    return pc.split_pattern_regex(pc.utf8_trim(column, "[] \n"), r"[,\s]+")
+    return pc.split_pattern_regex(pc.utf8_trim(_unwrapped(column), "[](){} \n"), r"[,;\s]+")
+
+
+def _unwrapped(column: Column) -> Column:
+    """Without what NumPy and torch print around a list and its numbers."""
+    if not pc.any(pc.match_substring(column, "(")).as_py():
+        return column
+    column = pc.replace_substring_regex(column, r"(?s)^(?:tensor|array)\((\[.*\]).*\)$", r"\1")
+    return pc.replace_substring_regex(column, r"(?:np\.\w+|tensor)\(([^(),]*)\)", r"\1")
+
+
+def vector_lengths(column: Column) -> np.ndarray:
+    lists = column if pa.types.is_list(column.type) else split_vectors(column)
+    return pc.list_value_length(lists).drop_null().to_numpy()
 
 
 def read_vectors(table: Table, name: str, width: int | None = None) -> np.ndarray:
@@ -173,7 +192,7 @@ def read_vectors(table: Table, name: str, width: int | None = None) -> np.ndarra
     if not pa.types.is_list(column.type):
         column = split_vectors(table.text(name))
     rows = np.flatnonzero(mask(column.is_valid()))
-    lengths = pc.list_value_length(column).drop_null().to_numpy()
+    lengths = vector_lengths(column)
     width = width or int(lengths[0])
     if len(odd := rows[lengths != width]):
         raise table.error(odd[0], f"column {name!r} must have {width} numbers in each cell.")
