@@ -83,7 +83,9 @@ def _measure(value: float | None) -> str:
 def _spread(of: "Spread | None") -> str:
     if of is None:
         return ""
-    return f"{of.min:,.7g} to {of.max:,.7g}, median {of.median:,.6g}, mean {of.mean:,.6g}"
+    values = of.min, of.max, of.median, of.mean
+    texts = (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}" for value in values)
+    return "{} to {}, median {}, mean {}".format(*texts)
 
 
 def _largest(sizes: dict[str, int]) -> list[str]:

@@ -5,7 +5,7 @@ Classification: Homophily-Heterophily Dichotomy and Beyond", NeurIPS 2023. They 
 of a task's rows, so that they hold for other targets too. Each is None where it is undefined.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -65,6 +65,11 @@ class Mixing:
             return None
         joint, single = (entr(counts / ends.sum()).sum() for counts in (self._pairs.data, ends))
         return max(0.0, float(2 - joint / single))
+
+    def shuffled(self) -> "Mixing":
+        """With the targets dealt to the nodes at random."""
+        order = np.random.default_rng(0).permutation(self.rows.shape[0])
+        return replace(self, rows=self.rows[order], gaps=self.gaps[order])
 
     def compatibility(self) -> sp.csr_array:
         """In each row, the shares of that class's neighbours; zeros if it has none."""

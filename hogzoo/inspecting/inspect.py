@@ -116,6 +116,10 @@ def inspect(data: Any = None, *, k: int = 2, **options: Any) -> Inspection:
     shares = mixing.compatibility()[: len(names)]
     adjusted = mixing.adjusted_homophily()
     informativeness = mixing.label_informativeness() if task.has_classes else None
+    # With few edges to a class, even random classes seem informative.
+    beyond_chance = informativeness and (
+        informativeness - (mixing.shuffled().label_informativeness() or 0.0)
+    )
     labels = np.full(data.num_nodes, UNLABELLED)
     labels[known] = kinds
     is_directed = directed.nnz != matrix.nnz
@@ -154,7 +158,7 @@ def inspect(data: Any = None, *, k: int = 2, **options: Any) -> Inspection:
         commonest_neighbours=_commonest(shares, names),
         duplicates=_duplicates(data, labels, sp.csr_array(directed.T)),
         k_hop=_hop_size(data, matrix, hops.k),
-        advice=advice(data, adjusted, informativeness, is_directed),
+        advice=advice(data, adjusted, beyond_chance, is_directed),
         notes=data.notes,
     )
 

@@ -184,5 +184,5 @@ def _smaller(footprint: Footprint, config: Settings, device: torch.device) -> st
     return (
         f"No batch size fits {footprint.parameters:,} parameters, {footprint.edges:,} edges, and "
         f"{sizes.nodes:,} nodes with {sizes.features:,} features and {sizes.classes:,} outputs. "
-        f"Make the model smaller{f', or set max_pairs={pairs:.0f} or less' * has_too_many}."
+        f"Make the model smaller, or the data{f', or set max_pairs={pairs:.0f} or less' * has_too_many}."
     )

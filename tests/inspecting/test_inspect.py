@@ -147,3 +147,10 @@ def test_ten_thousand_classes_take_little_memory(monkeypatch):
     assert found.edge_homophily == pytest.approx(2 / 3, abs=1e-4)
     assert found.commonest_neighbours["7"] == {"7": 4 / 6, "6": 1 / 6, "8": 1 / 6}
     assert len(printed(monkeypatch, data).splitlines()) < 80
+
+
+def test_many_random_classes_are_not_called_a_pattern():
+    data = generate(900)
+    found = inspect(with_targets(data, torch.randperm(900) // 3, 300))
+    assert found.label_informativeness > 0.3
+    assert "says little" in found.advice
