@@ -47,7 +47,8 @@ def _shared_limits() -> Iterator[tuple[int, int]]:
             *names, prefix = _CGROUP_FILES[kind]
             with suppress(OSError, ValueError):  # no limit here, or "max"
                 limit, used = (int((folder / name).read_text()) for name in names)
-                counts = (folder / "memory.stat").read_text()
+                stat = folder / "memory.stat"  # a sandbox may have only the limit and the use
+                counts = stat.read_text() if stat.exists() else ""
                 cached = re.findall(rf"^{prefix}(?:in)?active_file (\d+)", counts, re.MULTILINE)
                 yield limit, limit - used + sum(map(int, cached))
 
@@ -78,8 +79,8 @@ def _sharers(device: torch.device) -> int:
 
 def _held_by_siblings() -> int:
     """With this process's own."""
-    held = 0
-    for sibling in psutil.Process(os.getppid()).children():
+    held, parent = 0, psutil.Process().parent()
+    for sibling in parent.children() if parent else [psutil.Process()]:
         with suppress(psutil.Error):  # it has just ended
             held += sibling.memory_info().rss
     return held

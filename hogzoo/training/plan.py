@@ -181,8 +181,9 @@ def _smaller(footprint: Footprint, config: Settings, device: torch.device) -> st
     sizes = footprint.sizes
     pairs = _MOST * free_memory(device) / 2 // (BYTES_PER_PARAMETER + BYTES_PER_STORED_EDGE)
     has_too_many = hasattr(config, "max_pairs") and footprint.edges > pairs
+    other = f"set max_pairs={pairs:.0f} or less" if has_too_many else "the data"
     return (
         f"No batch size fits {footprint.parameters:,} parameters, {footprint.edges:,} edges, and "
         f"{sizes.nodes:,} nodes with {sizes.features:,} features and {sizes.classes:,} outputs. "
-        f"Make the model smaller, or the data{f', or set max_pairs={pairs:.0f} or less' * has_too_many}."
+        f"Make the model smaller, or {other}."
     )
