@@ -237,14 +237,8 @@ def test_many_classes_add_their_scores_like_few():
     assert_close(added, 1 + 2 * scores[:, :70] - 3 * scores[:, 70:])
 
 
-@pytest.mark.parametrize("sparse", [False, True])
-def test_a_node_with_other_features_does_not_keep_its_training_label(sparse):
-    graph, later = (labelled(GRAPHS["random"](), sparse=sparse) for _ in range(2))
-    later.ndata["feat"][:12] += 1
-    if sparse:
-        graph, later = map(hogzoo.load, (graph, later))
-        graph, later = (replace(d, features=d.features.to_sparse()) for d in (graph, later))
+def test_training_nodes_keep_their_folds_when_others_leave_the_graph():
+    graph = labelled(GRAPHS["random"]())
     run = hogzoo.train("hog-plus", graph, epochs=1)
-    moved, trained = transfer(run, hogzoo.load(later)), run.problem.inputs["labels"]
-    assert moved.problem.inputs["labels"].tolist() == [-1] * 12 + trained[12:].tolist()
-    assert "6 nodes keep their training label" in moved.notes[0]
+    moved = transfer(run, hogzoo.load(graph.subgraph(torch.arange(2, 24))))
+    assert torch.equal(moved.problem.inputs["fold"][moved.rows], run.problem.inputs["fold"][2:])

@@ -87,3 +87,9 @@ def test_it_learns_what_only_the_types_tell(batches):
     graph = labelled(dgl.graph(tuple(torch.randint(300, (2, 1500), generator=rng)), num_nodes=300))
     data = with_edge_data(graph, types=graph.ndata["label"][graph.edges()[1]])
     assert hogzoo.train("rgcn", data, epochs=30, **batches).test_score > 0.9
+
+
+def test_a_saved_run_keeps_its_types(tmp_path):
+    data = typed(3)
+    expected = hogzoo.train("rgcn", data, epochs=2, out=tmp_path).predict()
+    assert_close(hogzoo.load_run(tmp_path).predict(), expected)
