@@ -111,6 +111,7 @@ class CPGNN(Model):
             {"edges": Neighbours("sym")},
             {"root_degree": RootDegrees()},
             node_floats=prior.node_floats,
+            class_floats=9,
         )
 
     def __init__(self, config: Config, sizes: Sizes) -> None:

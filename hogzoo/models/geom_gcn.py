@@ -135,6 +135,7 @@ class GeomGCN(Model):
             {n: GeometricNeighbours(n, config.landmarks, config.map_seed) for n in RELATIONS},
             transductive=True,
             node_floats=5 * len(RELATIONS) * config.hidden * config.layers,
+            class_floats=5 * len(RELATIONS),
         )
 
     def __init__(self, config: Config, sizes: Sizes) -> None:

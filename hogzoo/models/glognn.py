@@ -84,6 +84,7 @@ class GloGNN(Model):
             whole_graph=True,
             transductive=bool(rows),
             node_floats=5 * config.hidden + 32 * config.hops * config.layers,
+            class_floats=35,
         )
 
     def __init__(self, config: Config, sizes: Sizes) -> None:

@@ -32,6 +32,7 @@ from hogzoo.nn import (
     relu_dropout,
     weighted_sum,
 )
+from hogzoo.nn.norms import softmax_rows
 
 # Keeps the loss finite for a training node that its own class's labels do not reach.
 LABEL_FLOOR = 1e-6
@@ -113,7 +114,7 @@ class HOGGCN(Model):
     def encode(self, inputs: State) -> State:
         x = dropout(inputs["x"], self.config.input_dropout, self.training)
         attribute_logits = self.mlp(x)
-        state = {"x": x, "B": attribute_logits.softmax(1)}
+        state = {"x": x, "B": softmax_rows(attribute_logits)}
         if self.training:
             labels = inputs["labels"]
             if self.config.hide_labels:
@@ -129,7 +130,7 @@ class HOGGCN(Model):
     def _homophily(self, step: Step, beliefs: Tensor) -> Tensor:
         own = step.dst(beliefs) if self.config.alpha == 1 else self.config.alpha * step.dst(beliefs)
         attribute = edge_dot(step["pairs"].graph, beliefs, own).flatten()
-        return attribute.add_(self._topology(step), alpha=self.config.beta)
+        return attribute.add(self._topology(step), alpha=self.config.beta)
 
     def step(self, index: int, step: Step, state: State) -> State:
         config, graph, walks = self.config, step["pairs"].graph, step["pairs"].weight

@@ -57,7 +57,7 @@ class LabelPropagation(Model):
             labels=True,
             node_floats=0,
             label_inputs={FOLD: _FOLDS},
-            class_floats=1,
+            class_floats=2,
             class_state=2,
         )
 

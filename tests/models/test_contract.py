@@ -103,7 +103,7 @@ def test_inference_in_small_chunks_gives_the_whole_graphs_outputs(name, sparse, 
     model, problem = shaken(trainer_for(name, labelled(GRAPHS["random"](), sparse=sparse)))
     nodes = torch.randperm(24)[: 24 if problem.needs.whole_graph else 9]
     plan = BatchPlan(CPU, "numba", 24, (ALL, ALL), approximate=problem.needs.whole_graph)
-    expected = model(problem.whole()).logits[nodes]
+    expected = Predictor(model, problem, replace(plan, batch_size=0)).logits(nodes)
     assert_close(Predictor(model, problem, plan).logits(nodes), expected, 1e-3)
 
 

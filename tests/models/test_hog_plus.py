@@ -239,6 +239,7 @@ def test_many_classes_add_their_scores_like_few():
 
 def test_training_nodes_keep_their_folds_when_others_leave_the_graph():
     graph = labelled(GRAPHS["random"]())
-    run = hogzoo.train("hog-plus", graph, epochs=1)
-    moved = transfer(run, hogzoo.load(graph.subgraph(torch.arange(2, 24))))
+    ids, rest = [f"n{node}" for node in range(24)], graph.subgraph(torch.arange(2, 24))
+    run = hogzoo.train("hog-plus", replace(hogzoo.load(graph), node_ids=ids), epochs=1)
+    moved = transfer(run, replace(hogzoo.load(rest), node_ids=ids[2:]))
     assert torch.equal(moved.problem.inputs["fold"][moved.rows], run.problem.inputs["fold"][2:])
