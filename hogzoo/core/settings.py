@@ -57,7 +57,7 @@ class Settings(BaseModel):
     """AdamW in place of Adam."""
     max_grad_norm: Positive | None = None
     """Clips the gradient of all parameters together to this length."""
-    class_weights: Literal["balanced"] | tuple[Weight, ...] | None = None
+    class_weight: Literal["balanced"] | tuple[Weight, ...] | None = None
     """In the training loss, for each class, or each label's positive nodes."""
     feature_norm: Literal["none", "l1", "l2"] = "none"
     """Scales each node's features to unit length."""
@@ -65,7 +65,7 @@ class Settings(BaseModel):
     patience: Annotated[int, Field(ge=0)] = 100
     """Epochs without a better validation score before stopping; 0 never stops early."""
 
-    @field_validator("class_weights", mode="before")
+    @field_validator("class_weight", mode="before")
     @classmethod
     def _listed(cls, given: Any) -> Any:
         if isinstance(given, str):

@@ -76,17 +76,17 @@ class Task:
             raise ValueError(f"the threshold cannot be {threshold}")
         return task
 
-    def class_weights(self, given: str | Sequence[float], targets: Tensor) -> Tensor:
+    def class_weight(self, given: str | Sequence[float], targets: Tensor) -> Tensor:
         """A weight for each class or label: as listed, or ``balanced`` on ``targets``."""
         balanced = self._balancing(
             self.rows(self.scaled(targets)).sum(0).clamp(min=1), len(targets)
         )
         if given != "balanced" and len(given) != self.width:
-            raise SettingError(f"class_weights needs {self.width} numbers, not {len(given)}.")
+            raise SettingError(f"class_weight needs {self.width} numbers, not {len(given)}.")
         return balanced if given == "balanced" else torch.tensor(given, dtype=torch.float32)
 
     def _balancing(self, counts: Tensor, nodes: int) -> Tensor:
-        raise SettingError(f"class_weights does not apply to {self.name}.")
+        raise SettingError(f"class_weight does not apply to {self.name}.")
 
     def scaled(self, targets: Tensor) -> Tensor:
         """As a model and the loss read them."""

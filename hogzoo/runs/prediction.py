@@ -13,6 +13,7 @@ from torch import Tensor
 
 from hogzoo.core.needs import WEIGHT
 from hogzoo.data import Dataset, load_for_prediction
+from hogzoo.data.prediction import bounded
 from hogzoo.errors import DataError, SettingError
 from hogzoo.graph import csr_of
 from hogzoo.runs.trained import Trained
@@ -129,7 +130,7 @@ def _loaded(run: Trained, data: Any, tables: dict[str, Any]) -> Dataset:
     unused = {"weight": WEIGHT, "edge_type": dgl.ETYPE}
     options = {option: "none" for option, key in unused.items() if key not in edata}
     options |= {"task": run.task.name} | tables
-    return load_for_prediction(
+    other = load_for_prediction(
         data,
         file_encoding=options.pop("encoding", None),
         encoding=trained.encoding,
@@ -137,3 +138,4 @@ def _loaded(run: Trained, data: Any, tables: dict[str, Any]) -> Dataset:
         num_classes=trained.num_classes,
         **options,
     )
+    return bounded(other, trained)

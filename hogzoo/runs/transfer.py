@@ -9,6 +9,7 @@ from hogzoo.core import Model
 from hogzoo.core.needs import FOLD
 from hogzoo.data import Dataset
 from hogzoo.data.parts import part_of
+from hogzoo.data.prediction import without_positions
 from hogzoo.errors import DataError
 from hogzoo.runs.matching import NEW, in_terms_of, is_same_graph, same_ids, same_nodes
 from hogzoo.runs.moving import Moved
@@ -60,6 +61,8 @@ def transfer(run: Trained, data: Dataset) -> Transfer:
             "The run's graph had no features, so the model knows places in that graph, and "
             f"{data.name} has less than half of it. Include the training graph, or train again."
         )
+    if 2 * known < nodes:
+        data = without_positions(data)
 
     # Known nodes keep their order and come first, so that sampled pairs are drawn again as before.
     order = origin.masked_fill(origin == NEW, nodes).argsort(stable=True)

@@ -9,9 +9,9 @@ from hogzoo.sampling import Scored
 class Objective(nn.Module):
     """A module, so that ``DistributedDataParallel`` can wrap it."""
 
-    def __init__(self, model: Model, task: Task, class_weights: Tensor | None = None) -> None:
+    def __init__(self, model: Model, task: Task, class_weight: Tensor | None = None) -> None:
         super().__init__()
-        self.model, self.task, self.class_weights = model, task, class_weights
+        self.model, self.task, self.class_weight = model, task, class_weight
 
     def forward(self, scored: Scored, targets: Tensor) -> Tensor:
         def pick(rows: Tensor) -> Tensor:
@@ -21,7 +21,7 @@ class Objective(nn.Module):
 
         def mean_loss(logits: Tensor, mask: Tensor | None) -> Tensor:
             counted = None if mask is None else pick(mask)
-            return self.task.loss(pick(logits), targets, counted, self.class_weights)
+            return self.task.loss(pick(logits), targets, counted, self.class_weight)
 
         output = self.model(scored.batch)
         loss = mean_loss(output.logits, output.mask)

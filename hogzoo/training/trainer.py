@@ -77,8 +77,8 @@ class Trainer:
         is_reused = plan.batch_size == FULL_BATCH and not getattr(self.config, "input_dropout", 0)
         self._products = SharedProducts(problem.inputs["x"] if is_reused else None)
 
-        task, weights = targets.task, self.config.class_weights
-        by_class = task.class_weights(weights, targets.train_labels) if weights else None
+        task, weights = targets.task, self.config.class_weight
+        by_class = task.class_weight(weights, targets.train_labels) if weights else None
         objective = Objective(model, task, None if by_class is None else by_class.to(plan.device))
         self._objective = processes.wrap(objective, model.edge_parameters().values())
         scaled = task.scaled(targets.train_labels)

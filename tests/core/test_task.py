@@ -79,15 +79,15 @@ def test_losses_skip_what_is_unknown_or_masked():
 def test_balanced_weights_equal_torchs_weighted_losses():
     outputs, labels = draw(0, 8, 2).float(), torch.tensor([0, 0, 0, 0, 0, 0, 1, 1])
     task = Classification(2)
-    found = task.loss(outputs, labels, None, task.class_weights("balanced", labels))
+    found = task.loss(outputs, labels, None, task.class_weight("balanced", labels))
     assert_close(found, functional.cross_entropy(outputs, labels, torch.tensor([1.0, 3.0])))
     task, targets = MultiLabel(2), functional.one_hot(labels).float()
-    found = task.loss(outputs, targets, None, task.class_weights("balanced", targets))
+    found = task.loss(outputs, targets, None, task.class_weight("balanced", targets))
     weight = torch.tensor([1 / 3, 3])
     expected = functional.binary_cross_entropy_with_logits(outputs, targets, pos_weight=weight)
     assert_close(found, 2 * expected)
     with pytest.raises(HogzooError, match="does not apply"):
-        Regression(1).class_weights("balanced", draw(0, 8))
+        Regression(1).class_weight("balanced", draw(0, 8))
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ HALVING = partial(lr_scheduler.StepLR, step_size=1, gamma=0.5)
 @pytest.mark.parametrize("optimiser", [None, torch.optim.SGD, torch.optim.Adadelta])
 def test_training_equals_a_plain_torch_loop(optimiser):
     graph, weights = labelled(GRAPHS["random"]()), [1.0, 2.0, 0.5]
-    settings = {"lr": 0.1, "weight_decay": 0.01, "max_grad_norm": 0.2, "class_weights": weights}
+    settings = {"lr": 0.1, "weight_decay": 0.01, "max_grad_norm": 0.2, "class_weight": weights}
     trainer = trainer_for(
         "gcn", graph, dropout=0, optimiser=optimiser, scheduler=HALVING, **settings
     )
