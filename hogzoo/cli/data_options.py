@@ -60,6 +60,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "NAME",
         "help": "Other splits: public, 20-per-class, shares such as 10/10/80, or time:COL.",
     },
+    "--inductive/--transductive": {
+        "help": "Whether training sees no validation or test node. By default, if split by time."
+    },
     "--encoding": {"metavar": "NAME", "help": "Of text files, if it is not UTF-8."},
     "--text-model": {"metavar": "NAME", "help": "A sentence-transformers model for text columns."},
 }

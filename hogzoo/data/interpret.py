@@ -25,12 +25,17 @@ def interpreted(
     is_settled = is_named or found.task or found.class_names
     if not is_settled or options.unlabelled or options.task not in (None, found.task):
         found = _with_targets(found, options)
-    return found if is_named or options.predicting else _with_scaled_features(found)
+    return found if is_named or options.predicting else _with_scaled_features(found, options)
 
 
-def _with_scaled_features(raw: RawData) -> RawData:
-    matrix = as_matrix(raw.features)
-    if matrix is None or not (curves := fit_wild_columns(matrix)):
+def _with_scaled_features(raw: RawData, options: ReadOptions) -> RawData:
+    matrix = seen = as_matrix(raw.features)
+    if matrix is None or matrix.shape[0] != len(raw.labels):  # Dataset reports that
+        return raw
+    if options.is_inductive:
+        part, _, _ = replace(raw, features=matrix).as_in_training(raw.first_split(options))
+        seen = as_matrix(part.features)
+    if seen is None or not (curves := fit_wild_columns(seen)):
         return raw
     feature = Matrix(name="features", width=matrix.shape[1], curves=[*curves.items()])
     note = (

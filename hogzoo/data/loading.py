@@ -19,6 +19,7 @@ from hogzoo.data.encoding import Encoding
 from hogzoo.data.from_dgl import is_dgl_dataset, read_bin, read_dgl_dataset, read_graph
 from hogzoo.data.from_pyg import is_pyg, read_pyg
 from hogzoo.data.from_scipy import read_matlab, read_matrix
+from hogzoo.data.inductive import INDUCTIVE_NOTE, with_arrival
 from hogzoo.data.interpret import interpreted
 from hogzoo.data.merging import TIME
 from hogzoo.data.npz import read_npz
@@ -90,6 +91,7 @@ def load(
     encoding: str | None = None,
     text_model: str | None = None,
     protocol: str | None = None,
+    inductive: bool | None = None,
     features: Any = None,
     labels: Any = None,
     split_seed: int | None = None,
@@ -120,6 +122,7 @@ def load(
         encoding: Of text files, if it is not UTF-8.
         text_model: A sentence-transformers model for text columns, in place of word counts.
         protocol: ``public``, ``20-per-class``, shares such as ``10/10/80``, or ``time:COL``.
+        inductive: Whether training sees no validation or test node. By default, if split by time.
         features: With a SciPy matrix, a dense or sparse matrix with a row for each node.
             With a source that has named arrays, the key of the features, or ``"none"``.
         labels: With a SciPy matrix, each node's class, as a number or as text.
@@ -143,9 +146,11 @@ def load(
         encoding,
         text_model,
         protocol,
+        inductive,
+        split_seed,
     )
     found = _read(source, nodes, edges, features, labels, options)
-    data = _built(found, options, split_seed, metric)
+    data = _built(found, options, metric)
     data.check_trainable()
     return data
 
@@ -184,37 +189,49 @@ def load_for_inspection(
     edges: Any = None,
     features: Any = None,
     labels: Any = None,
-    split_seed: int | None = None,
     metric: str | None = None,
     **reading: Any,
 ) -> Dataset:
     """As :func:`load`, but data that is not fit to train on, having no labels, loads too."""
     options = ReadOptions(**reading, needs_labels=False)
     found = _read(source, nodes, edges, features, labels, options)
-    return _built(found, options, split_seed, metric)
+    return _built(found, options, metric)
 
 
-def _built(
-    found: RawData | Dataset, options: ReadOptions, split_seed: int | None, metric: str | None
-) -> Dataset:
+def _built(found: RawData | Dataset, options: ReadOptions, metric: str | None) -> Dataset:
     if metric is not None:
         found = replace(found, metric=metric)
-    name, protocol = found.name, options.protocol
-    if isinstance(found, RawData):
-        nodes, edges = (
-            times_in(name, data, options.time) | dict(data)
-            for data in (found.node_data, found.edge_data)
+    return found.build(options) if isinstance(found, RawData) else _split_again(found, options)
+
+
+def _split_again(data: Dataset, options: ReadOptions) -> Dataset:
+    name, graph, splits, notes = data.name, data.graph.local_var(), data.splits, data.notes
+    was_inductive = any(split.arrival is not None for split in splits)
+    is_inductive = options.is_inductive or (was_inductive and options.inductive is None)
+    if not options.replaces_splits and is_inductive == was_inductive:
+        return data
+    if is_inductive and (data.encoding or {}).get("features"):
+        raise SettingError(
+            f"{name} is already built, with features fitted to nodes that inductive training must "
+            "not see. Load its source again, with these options."
         )
-        return replace(found, node_data=nodes, edge_data=edges).build(split_seed, protocol)
-    if split_seed is None and protocol is None:
-        return found
-    graph = found.graph.local_var()
-    for data in (graph.ndata, graph.edata):
-        data.pop(TIME, None)
-        data.update({k: torch.from_numpy(v) for k, v in times_in(name, data, options.time).items()})
-    times = graph.ndata[TIME].numpy() if TIME in graph.ndata else None
-    splits, note = splits_for(protocol, split_seed, name, found.labels, found.node_ids, times)
-    return replace(found, graph=graph, splits=splits, notes=(*found.notes, note))
+    if options.replaces_splits:
+        for fields in (graph.ndata, graph.edata):
+            fields.pop(TIME, None)
+            for key, column in times_in(name, fields, options.time).items():
+                fields[key] = torch.from_numpy(column)
+    times, edge_times = (f[TIME].numpy() if TIME in f else None for f in (graph.ndata, graph.edata))
+    if options.replaces_splits:
+        asked = options.protocol, options.split_seed
+        splits, note = splits_for(*asked, name, data.labels, data.node_ids, times)
+        notes += (note,)
+    splits = tuple(replace(split, arrival=None) for split in splits)
+    notes = tuple(note for note in notes if not note.startswith(INDUCTIVE_NOTE))
+    if is_inductive:
+        sources, targets = (ids.numpy() for ids in graph.edges())
+        given = (sources, targets), data.num_nodes, times, edge_times
+        splits, notes = tuple(with_arrival(s, *given) for s in splits), (*notes, INDUCTIVE_NOTE)
+    return replace(data, graph=graph, splits=splits, notes=notes)
 
 
 def _read(
@@ -240,7 +257,11 @@ def _read(
     else:
         found = _read_source(source, options)
     if isinstance(found, RawData):
-        found = replace(found, name=short_name(found.name))
+        nodes, edges = (
+            times_in(found.name, data, options.time) | dict(data)
+            for data in (found.node_data, found.edge_data)
+        )
+        found = replace(found, name=short_name(found.name), node_data=nodes, edge_data=edges)
         is_callers = source is not None and not isinstance(source, str | os.PathLike)
         if is_callers and isinstance(found.features, np.ndarray):
             # No conversion copies these, and the caller may change them after training.

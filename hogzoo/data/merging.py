@@ -9,13 +9,14 @@ import torch
 from hogzoo.core.needs import WEIGHT
 from hogzoo.errors import DataError
 
+Ends = tuple[np.ndarray, np.ndarray]
 TIME = "_TIME"
 """In ndata and edata, under a split by time: when each node or edge appeared, as float64."""
 
 
 def merged_graph(
     name: str,
-    ends: tuple[np.ndarray, np.ndarray],
+    ends: Ends,
     num_nodes: int,
     columns: Mapping[str, np.ndarray],
     undirected: bool,
@@ -26,9 +27,7 @@ def merged_graph(
     The weights of repeats add up. An undirected pair takes the larger of its two directions.
     Weights that are all one are no weights, unless it ``keeps_ones``.
     """
-    for ids in ends:
-        if len(ids) and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= num_nodes):
-            raise DataError(f"{name}: edges must join integer node ids from 0 to {num_nodes - 1}.")
+    ends = check_ends(name, ends, num_nodes)
     columns = _checked(name, ends, columns, keeps_ones)
     types = columns.pop(dgl.ETYPE, None)
     kinds = 1 if types is None else int(types.max(initial=0)) + 1
@@ -58,9 +57,16 @@ def merged_graph(
     return graph, repeats
 
 
+def check_ends(name: str, ends: Ends, num_nodes: int) -> Ends:
+    for ids in ends:
+        if len(ids) and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= num_nodes):
+            raise DataError(f"{name}: edges must join integer node ids from 0 to {num_nodes - 1}.")
+    return ends if len(ends[0]) else (np.empty(0, np.int64), np.empty(0, np.int64))
+
+
 def _checked(
     name: str,
-    ends: tuple[np.ndarray, np.ndarray],
+    ends: Ends,
     columns: Mapping[str, np.ndarray],
     keeps_ones: bool,
 ) -> dict[str, np.ndarray]:

@@ -38,6 +38,8 @@ class ReadOptions:
     encoding: str | None = None
     text_model: str | None = None
     protocol: str | None = None
+    inductive: bool | None = None
+    split_seed: int | None = None
     features: str | None = None
     """The key of a source's feature matrix."""
     labels: Sequence[str] = ()
@@ -90,6 +92,14 @@ class ReadOptions:
     def time(self) -> str | None:
         """The column of a split by time."""
         return parse(self.protocol)["time"] if self.protocol and not self.predicting else None
+
+    @property
+    def is_inductive(self) -> bool:
+        return self.time is not None if self.inductive is None else self.inductive
+
+    @property
+    def replaces_splits(self) -> bool:
+        return self.protocol is not None or self.split_seed is not None
 
     def refuse(self, options: Sequence[str], name: str) -> None:
         given = [option for option in options if getattr(self, option) not in (None, (), NO_COLUMN)]

@@ -1,7 +1,7 @@
 """The ways of splitting nodes that papers use: ``--protocol``."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from hogzoo.core.task import task_of
 from hogzoo.data.dataset import Split
 from hogzoo.data.merging import TIME
 from hogzoo.data.pinned import read_pinned
-from hogzoo.data.splits import TRAIN_SHARE, VAL_SHARE, random_splits, split_from_masks
+from hogzoo.data.splits import TRAIN_SHARE, VAL_SHARE, by_shares, random_splits, split_from_masks
 from hogzoo.data.wording import counted
 from hogzoo.errors import DataError, SettingError
 
@@ -49,22 +49,19 @@ def splits_for(
     labels: Tensor,
     node_ids: Sequence[str] | None,
     times: np.ndarray | None,
+    count: int = NUM_SPLITS,
 ) -> Splits:
+    """A larger ``count`` only adds splits, where they are random."""
     if protocol is None:
         note = f"The splits are random: 48/32/20 of each class, with seed {seed or 0}."
-        return random_splits(labels, NUM_SPLITS, seed or 0, node_ids), note
+        return random_splits(labels, count, seed or 0, node_ids), note
     form = parse(protocol)
     if form["each"]:
-        return _per_class(int(form["each"]), labels, node_ids, seed or 0)
+        return _per_class(int(form["each"]), labels, node_ids, seed or 0, count)
     if form["shares"]:
-        train, val = _shares(form["shares"])
-
-        def sizes(count: int) -> tuple[int, int]:
-            first = max(1, round(train * count))
-            return first, count if train + val > 1 - 1e-9 else round(val * count)
-
+        sizes = by_shares(*_shares(form["shares"]))
         note = f"The splits are random: {protocol} of each class, with seed {seed or 0}."
-        return _drawn(sizes, labels, node_ids, seed or 0), note
+        return random_splits(labels, count, seed or 0, node_ids, sizes), note
     if seed is not None:
         raise SettingError(f"The split {protocol} is not random, so --split-seed cannot apply.")
     if not form["time"]:
@@ -108,7 +105,9 @@ def _public(name: str, labels: Tensor) -> Splits:
     return (split,), "The split is the public one of Yang et al. 2016."
 
 
-def _per_class(each: int, labels: Tensor, node_ids: Sequence[str] | None, seed: int) -> Splits:
+def _per_class(
+    each: int, labels: Tensor, node_ids: Sequence[str] | None, seed: int, count: int
+) -> Splits:
     task = task_of(labels)
     if not task.has_classes:
         raise SettingError(f"{task.name} has no classes to count. Use shares, such as 10/10/80.")
@@ -120,33 +119,10 @@ def _per_class(each: int, labels: Tensor, node_ids: Sequence[str] | None, seed: 
     if small := int(((counts > 0) & (counts <= each)).sum()):
         note += f" Training takes the whole of {counted(small, 'small class', 'small classes')}."
 
-    def sizes(count: int) -> tuple[int, int]:
-        return each, min(VAL_PER_CLASS, max(count - each + 1, 0) // 2)
+    def sizes(nodes: int) -> tuple[int, int]:
+        return each, min(VAL_PER_CLASS, max(nodes - each + 1, 0) // 2)
 
-    return _drawn(sizes, labels, node_ids, seed), note
-
-
-def _drawn(
-    sizes: Callable[[int], tuple[int, int]],
-    labels: Tensor,
-    node_ids: Sequence[str] | None,
-    seed: int,
-) -> tuple[Split, ...]:
-    """``sizes`` gives a class's training and validation nodes, from how many it has."""
-    if seed < 0:
-        raise SettingError(f"The seed must not be negative, and it is {seed}.")
-    strata = task_of(labels).strata(labels).numpy()
-    nodes = np.flatnonzero(strata >= 0)
-    if node_ids is not None:
-        nodes = np.array(sorted(nodes.tolist(), key=[*node_ids].__getitem__), np.int64)
-    counts = np.unique(strata[nodes], return_counts=True)[1]
-    parts = [np.cumsum(sizes(count)).searchsorted(np.arange(count), "right") for count in counts]
-    rng, splits = np.random.default_rng(seed), []
-    for _ in range(NUM_SPLITS):
-        shuffled, part = rng.permutation(nodes), np.full(len(strata), -1)
-        part[shuffled[strata[shuffled].argsort(kind="stable")]] = np.concatenate(parts)
-        splits.append(split_from_masks(part == 0, part == 1, part == 2))
-    return tuple(splits)
+    return random_splits(labels, count, seed, node_ids, sizes), note
 
 
 def _by_time(

@@ -1,6 +1,6 @@
 """Splits, drawn at random or read from masks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -13,11 +13,23 @@ from hogzoo.errors import DataError, SettingError
 TRAIN_SHARE = 0.48
 VAL_SHARE = 0.32
 
+Sizes = Callable[[int], tuple[int, int]]
+"""A class's training and validation nodes, from how many it has."""
+
+
+def by_shares(train: float, val: float) -> Sizes:
+    has_test = train + val < 1 - 1e-9
+    return lambda nodes: (max(1, round(train * nodes)), round(val * nodes) if has_test else nodes)
+
 
 def random_splits(
-    labels: Tensor, count: int = 10, seed: int = 0, node_ids: Sequence[str] | None = None
+    labels: Tensor,
+    count: int = 10,
+    seed: int = 0,
+    node_ids: Sequence[str] | None = None,
+    sizes: Sizes | None = None,
 ) -> tuple[Split, ...]:
-    """Divide each class 48/32/20, ``count`` times. A larger count only adds splits.
+    """Divide each class 48/32/20 or by ``sizes``, ``count`` times. More only adds splits.
 
     A class's first node goes to training and its second to validation. Unlabelled nodes are in
     no set. With ``node_ids``, the order of the nodes makes no difference.
@@ -33,15 +45,16 @@ def random_splits(
     by_class = labelled[np.argsort(classes[labelled], kind="stable")]
     members = np.split(by_class, np.flatnonzero(np.diff(classes[by_class])) + 1)
     rng = np.random.default_rng(seed)
-    return tuple(_draw(members, len(classes), rng) for _ in range(count))
+    sizes = sizes or by_shares(TRAIN_SHARE, VAL_SHARE)
+    return tuple(_draw(members, len(classes), sizes, rng) for _ in range(count))
 
 
-def _draw(members: list[np.ndarray], num_nodes: int, rng: np.random.Generator) -> Split:
+def _draw(
+    members: list[np.ndarray], num_nodes: int, sizes: Sizes, rng: np.random.Generator
+) -> Split:
     masks = np.zeros((3, num_nodes), dtype=bool)
     for nodes in members:
-        train_end = max(1, round(TRAIN_SHARE * len(nodes)))
-        val_end = train_end + round(VAL_SHARE * len(nodes))
-        parts = np.split(rng.permutation(nodes), [train_end, val_end])
+        parts = np.split(rng.permutation(nodes), np.cumsum(sizes(len(nodes))))
         for mask, part in zip(masks, parts, strict=True):
             mask[part] = True
     return split_from_masks(*masks)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from hogzoo.core import Model, Settings
 from hogzoo.data import Dataset, Split
+from hogzoo.data.inductive import with_fresh_structure
 from hogzoo.data.merging import TIME
 from hogzoo.data.parts import part_of
 from hogzoo.runs.matching import NEW
@@ -45,8 +46,7 @@ def _stage(data: Dataset, split: Split, number: int) -> Stage:
     part, none = part_of(data, nodes, edges), split.test[:0]
     train, val = (torch.searchsorted(nodes, each) for each in (split.train, split.val))
     own = Split(train, val if number else none, none)
-    features = torch.empty(len(nodes), 0) if data.is_featureless else part.features
-    return Stage(Preparer(replace(part, features=features, splits=(own,))), nodes, own)
+    return Stage(Preparer(replace(with_fresh_structure(part), splits=(own,))), nodes, own)
 
 
 class Later:

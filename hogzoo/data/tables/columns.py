@@ -7,13 +7,13 @@ import dgl
 import numpy as np
 import torch
 
+from hogzoo.data.dataset import Split
 from hogzoo.data.encoding import Encoding, column_names
 from hogzoo.data.few_columns import has_few_columns, useful_structure
 from hogzoo.data.merging import TIME
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.prediction import NEEDS_A_MATRIX
 from hogzoo.data.raw import RawData
-from hogzoo.data.splits import random_splits
 from hogzoo.data.structure import STRUCTURE_PARTS, structure_features
 from hogzoo.data.tables.copies import CopyFinder
 from hogzoo.data.tables.features import encode, joined
@@ -26,9 +26,6 @@ from hogzoo.data.tables.times import read_times
 from hogzoo.data.targets import CLASSES, Targets, as_targets
 from hogzoo.data.wording import listed
 from hogzoo.errors import DataError
-
-# Of the labelled nodes, in the order of time. A split by time trains on at least these.
-_EARLIEST_SHARE = 0.4
 
 
 def columns_fitted(raw: RawData, numbers: Numbers, id_column: str, options: ReadOptions) -> RawData:
@@ -52,17 +49,19 @@ def columns_fitted(raw: RawData, numbers: Numbers, id_column: str, options: Read
         notes = [str(error)]
     if time:
         raw = replace(raw, node_data={**raw.node_data, TIME: _moments(numbers, time[0])})
-    elif split_columns and raw.task and options.protocol in (None, "public"):
+    elif split_columns and raw.task and options.protocol is None:
         known = as_targets(raw.name, raw.labels, raw.task)
         split, found = read_split(table, split_columns, known, raw.node_ids or ())
         raw, notes = replace(raw, splits=(split,)), notes + found
     names = [name for name in names if name not in labels]
     shown = [name for name in display_names(table, names, id_column) if name not in categorical]
     names = [name for name in names if name not in shown]
-    training = _training_nodes(raw) if names and raw.task else np.empty(0, np.int64)
-    targets = Targets(raw.task or CLASSES, raw.labels, raw.class_names)
+    first = raw.first_split(options) if names and raw.task else None
+    seen, rows, training = raw.as_in_training(first)
+    targets = Targets(raw.task or CLASSES, seen.labels, raw.class_names)
     copies = CopyFinder(targets, labels, training, len(names))
-    features, found = Fitter(numbers, categorical, options.text_model, copies).features(names)
+    cells = numbers if rows is None else Numbers(table.filtered(rows), numbers.decimal)
+    features, found = Fitter(cells, categorical, options.text_model, copies).features(names)
     notes += found
     if shown:
         notes.append(f"Not a feature, being a display name: {listed(shown)}.")
@@ -84,7 +83,7 @@ def columns_fitted(raw: RawData, numbers: Numbers, id_column: str, options: Read
         node_types=list(raw.node_types or ()) if features else [],
     )
     raw = _with_features(replace(raw, notes=tuple(notes)), numbers, encoding)
-    return _with_useful_structure(raw, encoding, training)
+    return _with_useful_structure(raw, encoding, first)
 
 
 def columns_as_saved(
@@ -129,19 +128,6 @@ def _moments(numbers: Numbers, name: str) -> np.ndarray:
     return values
 
 
-def _training_nodes(raw: RawData) -> np.ndarray:
-    """Those of the first split: the only ones whose targets may shape the features."""
-    if raw.splits:
-        return raw.splits[0].train.numpy()
-    labels = as_targets(raw.name, raw.labels, raw.task)
-    split = random_splits(labels, count=1, node_ids=raw.node_ids)[0]
-    if TIME not in raw.node_data:
-        return split.train.numpy()
-    known = torch.cat([*split.parts().values()]).sort().values.numpy()
-    times = np.nan_to_num(raw.node_data[TIME][known], nan=np.inf)
-    return known[times < np.sort(times)[int(_EARLIEST_SHARE * len(times))]]
-
-
 def _with_features(raw: RawData, numbers: Numbers, encoding: Encoding) -> RawData:
     if not encoding.features:
         return replace(raw, encoding=encoding)
@@ -154,14 +140,17 @@ def _with_features(raw: RawData, numbers: Numbers, encoding: Encoding) -> RawDat
     return replace(raw, features=joined(blocks), encoding=encoding, notes=(*raw.notes, *notes))
 
 
-def _with_useful_structure(raw: RawData, encoding: Encoding, training: np.ndarray) -> RawData:
-    if not has_few_columns(encoding, training):
+def _with_useful_structure(raw: RawData, encoding: Encoding, split: Split | None) -> RawData:
+    if split is None or not has_few_columns(encoding, split.train.numpy()):
         return raw
-    graph, labels = _graph(raw), as_targets(raw.name, raw.labels, raw.task)
-    structure = structure_features(graph, raw.node_ids).numpy()
-    choice = useful_structure(raw.features, graph, structure, labels, training)
+    seen, rows, training = raw.as_in_training(split)
+    graph, labels = _graph(seen), as_targets(raw.name, seen.labels, raw.task)
+    structure = structure_features(graph, seen.node_ids).numpy()
+    choice = useful_structure(seen.features, graph, structure, labels, training)
     if choice is None:
         return raw
+    if rows is not None:
+        structure = structure_features(_graph(raw), raw.node_ids).numpy()
     width = STRUCTURE_PARTS[choice]
     what = "degrees" + " and each node's position in the graph" * (choice == "positions")
     note = f"The edges say more than these few columns, so {width} features are added: {what}."
