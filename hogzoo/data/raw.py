@@ -28,6 +28,7 @@ from hogzoo.data.protocols import NUM_SPLITS, splits_for
 from hogzoo.data.structure import STRUCTURE_NOTE
 from hogzoo.data.targets import as_targets
 from hogzoo.data.wording import counted
+from hogzoo.errors import DataError
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,12 @@ class RawData:
         if options.is_inductive:
             ends = check_ends(self.name, (self.sources, self.targets), len(labels))
             edge_times = self.edge_data.get(TIME)
+            latest = ends_of_stages(splits[0], times)[TRAINING] if splits else np.inf
+            if edge_times is not None and len(edge_times) and (edge_times > latest).all():
+                raise DataError(
+                    f"{self.name}: every edge is later than the training nodes. "
+                    "Give the times of nodes and edges in the same units."
+                )
             splits = tuple(with_arrival(s, ends, len(labels), times, edge_times) for s in splits)
         return splits, tuple(notes)
 

@@ -6,7 +6,7 @@ import torch
 
 import hogzoo
 from hogzoo.data import load
-from hogzoo.errors import SettingError
+from hogzoo.errors import DataError, SettingError
 
 IDS = torch.arange(12)
 
@@ -38,6 +38,11 @@ def test_a_later_repeat_adds_nothing_to_an_earlier_edge():
     assert load(graph, protocol="time:year:50/25/25").graph.edata["weight"].tolist() == [3, 24]
 
 
+def test_times_in_other_units_are_refused():
+    with pytest.raises(DataError, match="same units"):
+        load(make([0], [1], year=[1.6e9]), protocol="time:year")
+
+
 def tables(disturbed=False):
     """The class shows only in the edges, so features are made from them beside the columns."""
     rng, ids = np.random.default_rng(0), np.arange(300)
@@ -67,6 +72,8 @@ def test_held_out_rows_change_no_trained_weight(options):
         each["edges"].loc[len(each["edges"]) + 9] = [0, 999, 0]  # both have a node of another type
     if "protocol" in options:
         after["edges"].loc[10**6] = [0, 1, 9]  # a later edge between training nodes
+        for table in (each[role] for each in (before, after) for role in ("nodes", "edges")):
+            table["day"] = [f"2020-01-1{day}" for day in table["day"]]
     one, other = load(**before, **options), load(**after, **options)
     assert one.encoding["structure"]
     assert torch.equal(weights(one), weights(other))

@@ -22,7 +22,7 @@ from hogzoo.data.tables.label_column import NoTargetError, choose_label, display
 from hogzoo.data.tables.labels import check_targets, read_targets
 from hogzoo.data.tables.numbers import Numbers
 from hogzoo.data.tables.split_columns import find_split_columns, read_split
-from hogzoo.data.tables.times import read_times
+from hogzoo.data.tables.times import read_moments
 from hogzoo.data.targets import CLASSES, Targets, as_targets
 from hogzoo.data.wording import listed
 from hogzoo.errors import DataError
@@ -48,7 +48,7 @@ def columns_fitted(raw: RawData, numbers: Numbers, id_column: str, options: Read
             raise
         notes = [str(error)]
     if time:
-        raw = replace(raw, node_data={**raw.node_data, TIME: _moments(numbers, time[0])})
+        raw = replace(raw, node_data={**raw.node_data, TIME: read_moments(numbers, time[0])})
     elif split_columns and raw.task and options.protocol is None:
         known = as_targets(raw.name, raw.labels, raw.task)
         split, found = read_split(table, split_columns, known, raw.node_ids or ())
@@ -118,14 +118,6 @@ def columns_as_saved(
 
 def _with_targets(raw: RawData, targets: Targets) -> RawData:
     return replace(raw, task=targets.task, labels=targets.labels, class_names=targets.names)
-
-
-def _moments(numbers: Numbers, name: str) -> np.ndarray:
-    if (times := read_times(numbers.table, name)) is not None:
-        return times[0]
-    if (values := numbers.find(name)) is None:
-        raise DataError(f"{numbers.table.name}: column {name!r} must hold dates or numbers.")
-    return values
 
 
 def _with_features(raw: RawData, numbers: Numbers, encoding: Encoding) -> RawData:

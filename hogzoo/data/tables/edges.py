@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hogzoo.core.needs import WEIGHT
 from hogzoo.data.direction import looks_directed
+from hogzoo.data.merging import TIME
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.tables import words
 from hogzoo.data.tables.ends import (
@@ -25,6 +26,7 @@ from hogzoo.data.tables.ids import NodeIndex
 from hogzoo.data.tables.numbers import Numbers
 from hogzoo.data.tables.roles import asked_column, read_types, refuse_two_roles, usual_column
 from hogzoo.data.tables.table import Column, GraphTables, Table, coded, key
+from hogzoo.data.tables.times import read_moments
 from hogzoo.data.tables.unlisted import match_ends
 from hogzoo.data.wording import counted, listed
 from hogzoo.errors import DataError
@@ -72,8 +74,11 @@ def read_edges(tables: GraphTables, nodes: NodeIndex, options: ReadOptions) -> E
     choices["ends"] = list(ends if is_guess else options.ends)
     if data:
         notes.append(f"Edge columns kept as numbers, for your own models: {listed([*data])}.")
-    if unused := [name for name in rest if name not in data]:
+    if unused := [name for name in rest if name not in (*data, table.find(options.time))]:
         notes.append(f"Edge columns not used: {listed(unused)}.")
+    if time := table.find(options.time):
+        data[TIME] = read_moments(numbers, time)
+        notes.append(f"Each edge appears at its time in column {time!r}.")
     if kind:
         data[dgl.ETYPE], types = read_types(table.text(kind))
         notes.insert(0, f"Edge types, from column {kind!r}: {listed(types)}.")

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hogzoo.data.tables.numbers import GAPS
+from hogzoo.data.tables.numbers import GAPS, Numbers
 from hogzoo.data.tables.table import Column, Table, coded, is_text, mask
+from hogzoo.errors import DataError
 
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
@@ -63,6 +64,15 @@ def read_times(
         cell = f"{table.cell(name, stray[0])} in column {name!r}"
         raise table.error(stray[0], f"{cell} is not a date or time like the others. {_WAYS_ON}")
     return seconds, order
+
+
+def read_moments(numbers: Numbers, name: str) -> np.ndarray:
+    """The column of a split by time."""
+    if (times := read_times(numbers.table, name)) is not None:
+        return times[0]
+    if (values := numbers.find(name)) is None:
+        raise DataError(f"{numbers.table.name}: column {name!r} must hold dates or numbers.")
+    return values
 
 
 def _midnight(date: str, forms: tuple[str, ...]) -> float:
