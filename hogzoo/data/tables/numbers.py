@@ -134,11 +134,14 @@ def _may_be_grouped(column: Column, values: np.ndarray) -> bool:
     """Whether there are points, and each could be a thousands mark."""
     if ((values != 0) & (np.abs(values) < 1)).any():
         return False
-    dotted = column.filter(pc.match_substring(column, "."))
+    has_point = pc.match_substring(column, ".")
+    if not pc.any(has_point).as_py():
+        return False
+    dotted = column.filter(has_point)
     # The first few nearly always settle it.
-    parts = (dotted[:20], dotted) if len(dotted) else ()
+    parts = dotted[:20], dotted
     fit = (pc.all(pc.match_substring_regex(part, _EITHER_WAY)).as_py() for part in parts)
-    return bool(parts) and all(fit)
+    return all(fit)
 
 
 def _undecorated(column: Column) -> Column:
