@@ -87,6 +87,8 @@ def read_models(models: Any, common: Mapping[str, Any]) -> dict[str, Request]:
         found = find_model(model)
         with _naming(found.name if label is None else label):
             request = Request.of(found, common, label).with_settings(own)
+        if request.refit:
+            raise SettingError("refit changes no score. Pass it to train, for the chosen model.")
         requests.append((request.label, request))
     return _by_label("model", requests)
 

@@ -51,8 +51,9 @@ def _peak_memory(device: torch.device) -> Iterator[Callable[[], int]]:
 
 
 def measure(runner: Runner, split: int, seed: int) -> dict[str, Any]:
-    # Shared between cells, so counted in none.
-    runner.preparer.problem(runner.model, runner.config_for(split), runner.data.split(split).train)
+    nodes = runner.data.split(split)
+    if nodes.arrival is None:  # shared between cells, so counted in none
+        runner.preparer.problem(runner.model, runner.config_for(split), nodes.train)
     started = perf_counter()
     with _peak_memory(runner.plan.device) as peak:
         trainer = runner.trainer(split, seed)

@@ -141,7 +141,8 @@ class Workers:
         asked = []
         for future, (worker, _key) in self._busy.items():
             if worker.pid.done() and not future.done():
-                os.kill(worker.pid.result(), signal.SIGTERM)
+                with suppress(OSError, loky.BrokenProcessPool):  # it has just died
+                    os.kill(worker.pid.result(), signal.SIGTERM)
                 asked.append(future)
         wait(asked, _SECONDS_TO_TIDY_UP)
         for worker in [*self._idle, *(worker for worker, _key in self._busy.values())]:

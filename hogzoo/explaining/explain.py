@@ -58,6 +58,7 @@ def explain(
     measurer = _Measurer(run)
     chosen = measurer.typical_node() if node is None else measurer.find(str(node))
     scored, values = measurer.predictions(chosen)
+    held_out = not run.record.refit
     explanation = Explanation(
         model=run.model.name,
         data=run.data.name,
@@ -72,11 +73,11 @@ def explain(
         history=run.history,
         best_epoch=run.best_epoch,
         learned=run.model.report(),
-        pairs=measurer.pairs(),
-        projection=measurer.projection(points),
-        scored=scored,
-        confusion=_confusion(scored) if run.task.has_classes else None,
-        pictures=measurer.view.pictures,
+        pairs=measurer.pairs() if held_out else {},
+        projection=measurer.projection(points * held_out),
+        scored=scored if held_out else None,
+        confusion=_confusion(scored) if held_out and run.task.has_classes else None,
+        pictures=measurer.view.pictures if held_out else (),
         node=measurer.describe(chosen, values),
         path=path,
     )
@@ -191,6 +192,8 @@ class _Measurer:
         return self._text(self.task.rows(target)) if self.task.known(target) else None
 
     def _part(self, node: int) -> str | None:
+        if self.run.record.refit and self._label(node) is not None:
+            return "train"
         return next((part for part, nodes in self.split.parts().items() if node in nodes), None)
 
 

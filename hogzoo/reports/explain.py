@@ -92,6 +92,7 @@ def _embeddings(page: Page, explanation: Explanation) -> None:
 
 
 def _scored_nodes(explanation: Explanation) -> str:
+    assert explanation.scored
     part = "validation" if explanation.test_score is None else "test"
     return f"The {len(explanation.scored.truth):,} {part} nodes."
 
@@ -118,9 +119,10 @@ def _confusion(page: Page, explanation: Explanation) -> None:
 
 
 def _labels(page: Page, explanation: Explanation) -> None:
-    rows, (has, given, both) = [], explanation.scored.counts()
+    scored = figures.scored_for("labels", explanation)
+    rows, (has, given, both) = [], scored.counts()
     for number, name in enumerate(_names(explanation)):
-        area = average_precision(*explanation.scored.column(number))
+        area = average_precision(*scored.column(number))
         scores = _percent(both[number], has[number]), _percent(both[number], given[number])
         rows.append((name, f"{has[number]:,}", *scores, _percent(area, np.isfinite(area))))
     page.heading("Labels")
@@ -150,7 +152,8 @@ def _residuals(page: Page, explanation: Explanation) -> None:
     page.heading("Residuals")
     page.note(_scored_nodes(explanation))
     page.figure(figures.residual_figure(explanation), "A residual is true minus predicted.")
-    errors = explanation.scored.truth - explanation.scored.values
+    scored = figures.scored_for("residuals", explanation)
+    errors = scored.truth - scored.values
     sizes = errors.mean(), abs(errors).mean(), np.square(errors).mean() ** 0.5, abs(errors).max()
     header = "Mean", "Mean size (mae)", "Root mean square (rmse)", "Largest size"
     page.table(header, [[f"{size:.4g}" for size in sizes]], text_columns=0)

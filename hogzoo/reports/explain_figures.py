@@ -96,7 +96,7 @@ def embedding_figure(explanation: Explanation) -> Figure:
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set_color(GREY)
     style = {"ncols": columns, "frameon": False, "fontsize": 9, "markerscale": (36 / size) ** 0.5}
-    title = "rarest true label" if explanation.confusion is None else "true class"
+    title = "rarest true label" if "labels" in explanation.pictures else "true class"
     figure.legend(handles, labels, loc="outside right upper", title=title, **style)
     return figure
 
@@ -128,7 +128,7 @@ def confusion_figure(explanation: Explanation) -> Figure:
     """Shaded by the share of each true class, with the counts where they fit."""
     counts, classes = explanation.confusion, len(explanation.classes)
     if counts is None:
-        raise SettingError("Only a run with one class for each node has a confusion matrix.")
+        raise SettingError("A confusion matrix needs held-out nodes, with one class each.")
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     labels = [literal(name) for name in figure_names(explanation.classes)]
     longest = max(map(len, labels))
@@ -152,9 +152,9 @@ def confusion_figure(explanation: Explanation) -> Figure:
     return figure
 
 
-def _scored_for(picture: str, explanation: Explanation) -> Scored:
-    if picture not in explanation.pictures:
-        raise SettingError(f"This run's task has no {picture} picture.")
+def scored_for(picture: str, explanation: Explanation) -> Scored:
+    if explanation.scored is None or picture not in explanation.pictures:
+        raise SettingError(f"This run has no {picture} picture.")
     return explanation.scored
 
 
@@ -170,7 +170,7 @@ def _square_of_shares(xlabel: str, ylabel: str) -> tuple[Figure, Axes]:
 
 def precision_recall_figure(explanation: Explanation) -> Figure:
     """For the ten commonest classes or labels. A dot marks the run's own predictions."""
-    scored, names = _scored_for("precision-recall", explanation), figure_names(explanation.classes)
+    scored, names = scored_for("precision-recall", explanation), figure_names(explanation.classes)
     (figure, axes), (has, given, both) = _square_of_shares("recall", "precision"), scored.counts()
     handles, labels = [], []
     for number in sorted(np.argsort(-has, kind="stable")[:MOST_CURVES]):
@@ -189,7 +189,7 @@ def precision_recall_figure(explanation: Explanation) -> Figure:
 
 def calibration_figure(explanation: Explanation) -> Figure:
     """How often a class or label is true, by the probability that it was given."""
-    scored = _scored_for("calibration", explanation)
+    scored = scored_for("calibration", explanation)
     if explanation.confusion is not None and len(explanation.classes) == 2:
         # Both together would mirror each other, and hide a bias.
         rare = int(scored.counts()[0].argmin())
@@ -211,7 +211,7 @@ def calibration_figure(explanation: Explanation) -> Figure:
 
 def residual_figure(explanation: Explanation) -> Figure:
     """True values and residuals (true minus predicted) by prediction, and the residuals' spread."""
-    scored, figure = _scored_for("residuals", explanation), new_figure(10, 3.4)
+    scored, figure = scored_for("residuals", explanation), new_figure(10, 3.4)
     truth, predicted = scored.truth[:, 0], scored.values[:, 0]
     shown = np.random.default_rng(0).permutation(len(truth))[:MOST_POINTS]
     fit, errors, spread = panels = figure.subplots(1, 3)

@@ -114,7 +114,8 @@ class Explanation:
     """``H``, ``S`` and ``T`` for HOG-GCN; empty for a model that learns nothing for pairs."""
     projection: Projection | None
     """None if there are too few nodes, or their embeddings are all the same."""
-    scored: Scored
+    scored: Scored | None
+    """None after a refit, which leaves no node held out."""
     confusion: np.ndarray | None
     """Counts of the scored nodes, true class x predicted class; None without classes."""
     pictures: tuple[str, ...]

@@ -89,18 +89,20 @@ class Trials:
         """Run a trial, unless a living process that shares the folder has it."""
         folder.mkdir(exist_ok=True)
         try:
-            held = filelock.FileLock(folder / f"{number}.lock").acquire(timeout=0)
+            held = filelock.FileLock(lock := folder / f"{number}.lock").acquire(timeout=0)
         except filelock.Timeout:
             return False
         with held:
-            (attempts := folder / str(number)).touch()
-            os.truncate(attempts, (deaths := attempts.stat().st_size) + 1)
+            with (attempts := folder / str(number)).open("ab") as file:
+                file.truncate((deaths := file.tell()) + 1)
             try:
                 self._attempt(number, objective, deaths)
             except (KeyboardInterrupt, RunError):
                 os.truncate(attempts, deaths)  # which works on a full disk too
                 raise
-            attempts.unlink()
+            attempts.unlink(missing_ok=True)
+        with suppress(OSError):  # the trial has ended, so its lock guards nothing
+            lock.unlink()
         return True
 
     def _attempt(self, number: int, objective: Objective, deaths: int) -> None:

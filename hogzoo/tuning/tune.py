@@ -46,6 +46,8 @@ def tune(
         settings: Fixed for every trial, and so left out of the search.
     """
     request = Request.of(model, settings)
+    if request.refit:
+        raise SettingError("refit changes no score. Pass it to train, with the tuned settings.")
     trials, seed = whole_number("trials", trials, 1), whole_number("The seed", seed, 0)
     if not (free := free_space(request, space)):
         raise SettingError(f"There is nothing to tune: all that {request.label} searches is fixed.")

@@ -162,6 +162,8 @@ def test_workers_need_no_main_guard_and_may_die(data, tmp_path):
         ({"models": ["mlp", "mlp"]}, "more than one model"),
         ({"models": []}, "at least one model"),
         ({"k": 2}, "mlp: Unknown setting 'k'"),
+        ({"refit": True}, "refit changes no score"),
+        ({"spaces": {"mlp": {"hidden": [4]}}}, "only with trials"),
         ({"seeds": [1, 1]}, "each seed once"),
         ({"splits": [7]}, "no split 7"),
         ({"splits": {"large": [0]}}, "Unknown data set 'large'"),

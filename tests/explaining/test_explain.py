@@ -219,3 +219,11 @@ def test_influence_on_a_number_is_in_its_units():
     features[int(strongest.id)] *= 1.002
     moved = run.predict(replace(run.data, features=features)) - run.predict()
     assert float(moved[int(node.id)]) / 0.002 == pytest.approx(strongest.influence, 0.05)
+
+
+def test_a_refitted_run_shows_no_node_as_held_out():
+    run = hogzoo.train("hog-gcn", hogzoo.generate(100, 2), refit=True, **QUICK)
+    found = hogzoo.explain(run)
+    assert (found.pairs, found.scored, found.confusion, found.projection) == ({}, None, None, None)
+    assert {each.part for each in (found.node, *found.node.influences.neighbours)} == {"train"}
+    assert read_page(explanation_page(found).html()).headings[-3] == "Learning curves"

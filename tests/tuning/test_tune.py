@@ -46,6 +46,19 @@ def test_each_split_is_tuned_with_its_test_labels_erased(data, monkeypatch):
         assert torch.equal(only.val, data.splits[split].val)
 
 
+def test_inductive_data_is_tuned_inductively_and_never_refitted(data):
+    split = data.splits[0]
+    arrival = torch.zeros(120, dtype=torch.int8).index_fill(0, split.val, 1)
+    data = replace(data, splits=(replace(split, arrival=arrival.index_fill(0, split.test, 2)),))
+    assert torch.equal(
+        blind_preparer(Preparer(data), 0).data.splits[0].arrival, data.splits[0].arrival
+    )
+    tuning = hogzoo.tune("gcn", data, trials=1, **QUICK)
+    assert tuning.best.val == hogzoo.train("gcn", data, **QUICK).val_score
+    with pytest.raises(SettingError, match="refit"):
+        hogzoo.tune("gcn", data, refit=True)
+
+
 def test_other_test_labels_give_the_same_study(data, tmp_path):
     labels, test = data.labels.clone(), data.splits[0].test
     labels[test] = (labels[test] + 1) % 3
