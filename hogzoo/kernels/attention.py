@@ -16,6 +16,7 @@ from torch import Tensor
 from hogzoo.kernels import ops
 from hogzoo.kernels.autograd import first_order_only
 from hogzoo.kernels.csr import CSR
+from hogzoo.kernels.features import draw_seed
 from hogzoo.kernels.ops import STRUCTURE, per_row, register
 from hogzoo.kernels.sparse import needs_grad
 
@@ -104,6 +105,43 @@ class _SpMMHeads(torch.autograd.Function):
         back = ctx.csr.transposed.tensors
         source_grad, weights_grad = _spmm_sddmm_heads(ctx.backend, *back, *ctx.saved_tensors, grad)
         return None, None, weights_grad, source_grad
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, csr: CSR, options: Any, *inputs: Any) -> Tensor:
+        from hogzoo.kernels.cpu import attend
+
+        ctx.csr, ctx.options = csr, options
+        out, *kept = attend.forward(csr, *inputs, options, trains=True)
+        ctx.save_for_backward(*inputs[:2], *kept)
+        return out
+
+    @staticmethod
+    @first_order_only
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        from hogzoo.kernels.cpu import attend
+
+        grads = attend.backward(ctx.csr, ctx.saved_tensors, grad, ctx.options)
+        return None, None, *grads, grad if ctx.needs_input_grad[5] else None
+
+
+def attend_fused(
+    csr: CSR,
+    values: Tensor,
+    theirs: Tensor,
+    own: Tensor,
+    bias: Tensor | None,
+    slope: float,
+    rate: float,
+) -> Tensor:
+    """``softmax``, dropout and ``spmm_heads`` in one pass, where ``runs_fused`` allows."""
+    from hogzoo.kernels.cpu import attend
+
+    inputs, options = (values, theirs, own, bias), attend.Options(slope, rate, draw_seed(rate))
+    if needs_grad(*inputs):
+        return _Attend.apply(csr, options, *inputs)
+    return attend.forward(csr, *inputs, options, trains=False)[0]
 
 
 def softmax(

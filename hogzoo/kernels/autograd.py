@@ -9,6 +9,9 @@ from torch.autograd import forward_ad
 
 from hogzoo.errors import SettingError
 
+# torch.compiler has it from 2.3.
+is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", lambda: False)
+
 
 def is_transformed() -> bool:
     """Whether this runs under ``torch.func`` or forward-mode autograd, which no kernel follows."""

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from hogzoo.kernels import ops
-from hogzoo.kernels.autograd import first_order_only, is_transformed
+from hogzoo.kernels.autograd import first_order_only, is_compiling, is_transformed
 from hogzoo.kernels.csr import CSR
 
 
@@ -17,6 +17,14 @@ def needs_grad(*tensors: Tensor | None) -> bool:
     """Whether a hand-written gradient has work to do. Skipping it matters on small graphs."""
     wanted = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
     return wanted and not is_transformed()
+
+
+def _scatters(backend: str, csr: CSR, grad: Tensor) -> bool:
+    if backend != "numba" or is_compiling():
+        return False
+    from hogzoo.kernels.cpu.scatter import is_faster
+
+    return is_faster(csr, grad.shape[1])
 
 
 class _SpMM(torch.autograd.Function):
@@ -39,7 +47,11 @@ class _SpMM(torch.autograd.Function):
         backend, csr, (weights, source) = ctx.backend, ctx.csr, ctx.saved_tensors
         *_, for_weights, for_source, for_start = ctx.needs_input_grad
         weights_grad = source_grad = None
-        if for_weights and for_source:
+        if for_source and weights is not None and _scatters(backend, csr, grad):
+            from hogzoo.kernels.cpu.scatter import spmm_backward
+
+            source_grad, weights_grad = spmm_backward(csr, weights, grad, source)
+        elif for_weights and for_source:
             back = csr.transposed.tensors
             source_grad, weights_grad = ops.spmm_sddmm(backend, *back, weights, source, grad)
         elif for_weights:
@@ -63,7 +75,11 @@ class _SDDMM(torch.autograd.Function):
         own_grad = source_grad = None
         if ctx.needs_input_grad[2]:
             own_grad = ops.spmm(backend, *csr.tensors, grad, source, None)
-        if ctx.needs_input_grad[3]:
+        if ctx.needs_input_grad[3] and _scatters(backend, csr, own):
+            from hogzoo.kernels.cpu.scatter import spmm_backward
+
+            source_grad = spmm_backward(csr, grad, own, None)[0]
+        elif ctx.needs_input_grad[3]:
             source_grad = ops.spmm(backend, *csr.transposed.tensors, grad, own, None)
         return None, None, own_grad, source_grad
 

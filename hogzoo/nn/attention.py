@@ -9,8 +9,9 @@ from hogzoo import kernels
 from hogzoo.errors import SettingError
 from hogzoo.graph import csr_of
 from hogzoo.kernels import Features, choose_backend
+from hogzoo.kernels.attention import attend_fused
 from hogzoo.kernels.autograd import is_transformed
-from hogzoo.kernels.features import check_rate
+from hogzoo.kernels.features import check_rate, runs_fused
 from hogzoo.nn import reference
 from hogzoo.nn.functional import (
     both_ends,
@@ -77,6 +78,10 @@ def attend(
     The scores are nodes x heads, and the heads divide the columns of ``values`` among them.
     ``rate`` is that of dropout on the softmax.
     """
+    given = [values, theirs, own] if bias is None else [values, theirs, own, bias]
+    if all(map(runs_fused, given)) and values.shape[1] and (bias is None or bias.dim() == 1):
+        check_rate(rate)
+        return attend_fused(csr_of(graph), values, theirs, own, bias, slope, rate)
     shares = softmax_of_ends(graph, theirs, own, slope)
     if rate:
         long_rows = shares.view(shares.shape[::-1])  # these fill the kernel's vectors

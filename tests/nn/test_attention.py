@@ -4,8 +4,10 @@ import torch
 
 from hogzoo.errors import SettingError
 from hogzoo.nn import AttentionConv, edge_softmax
-from tests.attention import check_layer, check_softmax
+from hogzoo.nn.attention import attend
+from tests.attention import check_layer, check_softmax, dense_softmax
 from tests.graphs import GRAPHS, assert_close
+from tests.nn.test_functional import check
 
 BACKENDS = ["numba", "dgl", "torch"]
 WITH_BLOCKS = GRAPHS | {
@@ -70,6 +72,29 @@ def test_half_precision_logits_give_single_precision_shares():
     shares = edge_softmax(graph, torch.zeros(5000, dtype=torch.float16))
     assert shares.dtype == torch.float32
     assert_close(shares.sum(), torch.tensor(1.0))
+
+
+@pytest.mark.parametrize(("heads", "width"), [(1, 3), (3, 8), (2, 70)])
+def test_gradients_pass_through_the_same_dropout(heads, width):
+    pairs = torch.randperm(36)[:25]
+    graph = dgl.graph((pairs // 6, pairs % 6), num_nodes=6)
+
+    def ours(values, theirs, own):
+        torch.manual_seed(1)
+        return attend(graph, values, theirs, own, 0.2, 0.4)
+
+    # A one-hot value for each source shows which of its edges each head kept.
+    kept = ours(torch.eye(6).repeat(1, heads), *torch.zeros(2, 6, heads)).view(6, heads, 6) > 0
+    sources, destinations = graph.edges()
+    assert 0 < kept[destinations, :, sources].float().mean() < 1
+
+    def dense(values, theirs, own):
+        scores = torch.nn.functional.leaky_relu(theirs[sources] + own[destinations], 0.2)
+        shares = dense_softmax(graph, scores) * kept[destinations, :, sources] / 0.6
+        terms = shares.repeat_interleave(width, 1) * values[sources]
+        return torch.zeros_like(values).index_add(0, destinations, terms)
+
+    check(ours, dense, torch.randn(6, heads * width), *torch.randn(2, 6, heads))
 
 
 def test_dropout_removes_attention_for_each_head_and_keeps_the_mean():

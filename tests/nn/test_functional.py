@@ -73,6 +73,21 @@ def test_weighted_sum_large_enough_for_threads_and_packing(threads, width):
         torch.set_num_threads(before)
 
 
+@pytest.mark.parametrize("width", [3, 16, 48])
+def test_edges_in_slot_order_and_a_loss_on_some_rows(width):
+    sources, destinations = torch.randint(150, (2, 9000))
+    graph, scored = dgl.graph((sources, destinations.sort()[0])), torch.rand(150, 1) < 0.5
+    check(
+        lambda feat, weight: (
+            weighted_sum(graph, feat, weight * edge_dot(graph, feat, feat)[:, 0]) * scored
+        ),
+        lambda feat, weight: (dense_weights(graph, weight) * (feat @ feat.T)) @ feat * scored,
+        torch.randn(150, width) / width**0.5,
+        torch.randn(9000),
+        tolerance=1e-3,
+    )
+
+
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(1, 9), st.integers(0, 9), st.integers(1, 140), st.data())
 def test_weighted_sum_on_any_block(sources, destinations, width, data):

@@ -3,11 +3,15 @@
 The mask is a hash of the seed, row and column, so the backward pass recomputes it.
 """
 
+from typing import Any
+
+import numba
+import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
 
-from hogzoo.kernels.cpu.buffers import empty
+from hogzoo.kernels.cpu.buffers import aligned_array, empty
 from hogzoo.kernels.cpu.runtime import (
     LANES,
     Array,
@@ -20,9 +24,11 @@ from hogzoo.kernels.cpu.runtime import (
     share,
     view,
 )
-from hogzoo.kernels.cpu.simd import drop, fma, load, store, total, zero_unless_positive, zeros
+from hogzoo.kernels.cpu.simd import drop, fma, load, store, zero_unless_positive, zeros
+from hogzoo.kernels.cpu.simd_heads import fold, repeat
 
 _MATRIX = "f4[:, :]"
+_REGISTER = LANES // 4
 
 
 @built_once
@@ -48,33 +54,48 @@ def _mask_kernel() -> Kernel:
     return compile_parallel(mask, f"void({_MATRIX}, {_MATRIX}, {_MATRIX}, i8, i8, f4, i8)")
 
 
+@numba.njit(inline="always")
+def _active(hidden: Array, row: int, column: int, seed: int, threshold: int) -> Any:
+    """A tile of ``dropout(relu(hidden))``, not yet rescaled."""
+    tile = load(hidden, row, column, hidden.shape[1] - column, zeros(hidden, LANES))
+    tile = zero_unless_positive(tile, tile)
+    if threshold:
+        tile = drop(tile, scramble(seed, row) + column, threshold)
+    return tile
+
+
 @built_once
 def _project_kernel() -> Kernel:
     def project(
         hidden: Array, weight: Array, out: Array, scratch: Array, seed: int, threshold: int
     ) -> None:
-        width, chunks = hidden.shape[1], len(scratch)
+        width, outputs, chunks = hidden.shape[1], out.shape[1], len(scratch)
         for chunk in prange(chunks):
-            zero = zeros(hidden, LANES)
+            zero, short, four = zeros(hidden, LANES), zeros(hidden, _REGISTER), zeros(hidden, 4)
+            rows = scratch[chunk]
             low, high = share(len(hidden), chunk, chunks)
-            for row in range(low, high):
-                key = scramble(seed, row)
+            # Two rows by four outputs share their loads, and the additions across lanes.
+            for first in range(low, high, 2):
+                second = min(first + 1, high - 1)
                 for column in range(0, width, LANES):
-                    tile = load(hidden, row, column, width - column, zero)
-                    tile = zero_unless_positive(tile, tile)
-                    if threshold:
-                        tile = drop(tile, key + column, threshold)
-                    store(scratch, chunk, column, LANES, tile)
-                for output in range(len(weight)):
-                    summed = zero
-                    for column in range(0, width, LANES):
-                        tile = load(scratch, chunk, column, LANES, zero)
-                        summed = fma(
-                            load(weight, output, column, width - column, zero), tile, summed
+                    store(rows, 0, column, LANES, _active(hidden, first, column, seed, threshold))
+                    store(rows, 1, column, LANES, _active(hidden, second, column, seed, threshold))
+                for output in range(0, outputs, 4):
+                    upper, lower = zero, zero
+                    for column in range(0, width, _REGISTER):
+                        factors = load(weight, output // 4, 4 * column, LANES, zero)
+                        upper = fma(
+                            repeat(load(rows, 0, column, _REGISTER, short), zero), factors, upper
                         )
-                    out[row, output] = total(summed)
+                        lower = fma(
+                            repeat(load(rows, 1, column, _REGISTER, short), zero), factors, lower
+                        )
+                    store(out, first, output, outputs - output, fold(upper, four))
+                    store(out, second, output, outputs - output, fold(lower, four))
 
-    return compile_parallel(project, f"void({_MATRIX}, {_MATRIX}, {_MATRIX}, {_MATRIX}, i8, i8)")
+    return compile_parallel(
+        project, f"void({_MATRIX}, {_MATRIX}, {_MATRIX}, f4[:, :, ::1], i8, i8)"
+    )
 
 
 @built_once
@@ -93,21 +114,27 @@ def _project_backward_kernel() -> Kernel:
             zero = zeros(hidden, LANES)
             weight_grad = weight_grads[chunk]
             low, high = share(len(hidden), chunk, chunks)
-            for row in range(low, high):
-                key = scramble(seed, row)
+            for first in range(low, high, 2):
+                second = min(first + 1, high - 1)
                 for column in range(0, width, LANES):
-                    count = width - column
-                    active = load(hidden, row, column, count, zero)
-                    active = zero_unless_positive(active, active)
-                    if threshold:
-                        active = drop(active, key + column, threshold)
-                    summed = zero
-                    for output in range(len(weight)):
-                        factor = grad[row, output]
-                        summed = fma(factor, load(weight, output, column, count, zero), summed)
-                        so_far = load(weight_grad, output, column, count, zero)
-                        store(weight_grad, output, column, count, fma(factor, active, so_far))
-                    store(hidden_grad, row, column, count, zero_unless_positive(active, summed))
+                    count, upper_sum, lower_sum = width - column, zero, zero
+                    upper, lower = _active(hidden, first, column, seed, threshold), zero
+                    if second > first:
+                        lower = _active(hidden, second, column, seed, threshold)
+                    for output in range(np.uint64(len(weight))):
+                        above, below = (
+                            grad[np.uint64(first), output],
+                            grad[np.uint64(second), output],
+                        )
+                        factors = load(weight, output, column, LANES, zero)
+                        upper_sum = fma(above, factors, upper_sum)
+                        lower_sum = fma(below, factors, lower_sum)
+                        so_far = fma(above, upper, load(weight_grad, output, column, LANES, zero))
+                        store(weight_grad, output, column, LANES, fma(below, lower, so_far))
+                    store(
+                        hidden_grad, second, column, count, zero_unless_positive(lower, lower_sum)
+                    )
+                    store(hidden_grad, first, column, count, zero_unless_positive(upper, upper_sum))
 
     signature = f"void({_MATRIX}, {_MATRIX}, {_MATRIX}, {_MATRIX}, f4[:, :, ::1], i8, i8)"
     return compile_parallel(project_backward, signature)
@@ -122,20 +149,30 @@ def mask(values: Tensor, gate: Tensor | None, rate: float, seed: int) -> Tensor:
     return out
 
 
-def _by_output(weight: Tensor, rate: float) -> Array:
-    """The weights with a row for each output, and with dropout's rescaling folded in."""
-    return (weight.detach() / (1 - rate)).t().contiguous().numpy()
+def _by_output(weight: Tensor, rate: float, outputs: int) -> Array:
+    """A row for each output, padded with zeros, and with dropout's rescaling folded in."""
+    width = weight.shape[0]
+    rows = aligned_array(outputs, -(-width // LANES) * LANES)
+    rows.fill(0)
+    np.multiply(weight.numpy(force=True).T, 1 / (1 - rate), out=rows[: weight.shape[1], :width])
+    return rows
 
 
 def project(hidden: Tensor, weight: Tensor, rate: float, seed: int) -> Tensor:
     """``dropout(relu(hidden)) @ weight``."""
-    rows, width = hidden.shape
-    out = empty(rows, weight.shape[1], dtype=torch.float32)
-    # Each thread's row is padded to a multiple of the lanes and well away from its neighbour's.
-    padded = (width // LANES + 16) * LANES
-    scratch = empty(chunks_for(rows * width), padded, dtype=torch.float32).numpy()
-    weights = _by_output(weight, rate)
-    _project_kernel()(view(hidden), weights, out.numpy(), scratch, seed, drop_threshold(rate))
+    (rows, width), groups = hidden.shape, -(-weight.shape[1] // 4)
+    out, weights = (
+        empty(rows, weight.shape[1], dtype=torch.float32),
+        _by_output(weight, rate, 4 * groups),
+    )
+    # A register of each of four outputs in turn.
+    padded = weights.shape[1]
+    interleaved = aligned_array(groups, padded // _REGISTER, 4, _REGISTER)
+    interleaved[:] = weights.reshape(groups, 4, padded // _REGISTER, _REGISTER).swapaxes(1, 2)
+    # Spare rows keep the threads out of each other's cache lines.
+    scratch = aligned_array(chunks_for(rows * width), 16, padded)
+    arrays = view(hidden), interleaved.reshape(groups, 4 * padded), out.numpy(), scratch
+    _project_kernel()(*arrays, seed, drop_threshold(rate))
     return out
 
 
@@ -143,15 +180,13 @@ def project_backward(
     hidden: Tensor, weight: Tensor, grad: Tensor, rate: float, seed: int
 ) -> tuple[Tensor, Tensor]:
     """The gradients of ``hidden`` and ``weight``."""
-    hidden_grad = empty(*hidden.shape, dtype=torch.float32)
-    parts = hidden_grad.new_zeros(chunks_for(hidden.numel()), *weight.shape[::-1])
-    _project_backward_kernel()(
-        view(hidden),
-        _by_output(weight, rate),
-        grad.numpy(force=True),
-        hidden_grad.numpy(),
-        parts.numpy(),
-        seed,
-        drop_threshold(rate),
+    hidden_grad, weights = (
+        empty(*hidden.shape, dtype=torch.float32),
+        _by_output(weight, rate, weight.shape[1]),
     )
-    return hidden_grad, parts.sum(0).div_(1 - rate).t()
+    parts = aligned_array(chunks_for(hidden.numel()), *weights.shape)
+    parts.fill(0)
+    arrays = view(hidden), weights, grad.numpy(force=True), hidden_grad.numpy(), parts
+    _project_backward_kernel()(*arrays, seed, drop_threshold(rate))
+    weight_grad = np.divide(parts.sum(0)[:, : hidden.shape[1]].T, np.float32(1 - rate), order="C")
+    return hidden_grad, torch.from_numpy(weight_grad)

@@ -32,13 +32,22 @@ _MOST_HEADS_AT_ONCE = 16
 _PREFETCH_AHEAD = 24
 
 
-def _arrays(indptr: Tensor, indices: Tensor, order: Tensor | None) -> tuple[Array, Array, Array]:
+def structure_arrays(
+    indptr: Tensor, indices: Tensor, order: Tensor | None
+) -> tuple[Array, Array, Array]:
     sources = indices.numpy()
     return indptr.numpy(), sources, sources[:0] if order is None else order.numpy()
 
 
 def _lanes_for(count: int, most: int) -> int:
     return min(1 << (count - 1).bit_length(), most)
+
+
+def head_lanes(heads: int, columns: int) -> tuple[int, int]:
+    """The length of a vector, and how many whole heads it holds; or one, for some columns of it."""
+    each = _lanes_for(columns // heads, LANES)
+    group = _lanes_for(heads, LANES // each) if each * heads == columns else 1
+    return each * group, group
 
 
 @built_once
@@ -139,7 +148,7 @@ def softmax(
     entries, heads = indices.shape[0], scores.shape[1]
     out, array = empty(entries, heads, dtype=scores.dtype), view(scores)
     _softmax_kernel(NUMBA_TYPE[scores.dtype], _lanes_for(heads, _MOST_HEADS_AT_ONCE))(
-        *_arrays(indptr, indices, order),
+        *structure_arrays(indptr, indices, order),
         array,
         array[:0] if own is None else view(own),
         slope,
@@ -162,7 +171,7 @@ def softmax_backward(
     entries, heads = shares.shape
     out, array = empty(entries, heads, dtype=shares.dtype), view(shares)
     _softmax_backward_kernel(NUMBA_TYPE[shares.dtype], _lanes_for(heads, _MOST_HEADS_AT_ONCE))(
-        *_arrays(indptr, indices, order),
+        *structure_arrays(indptr, indices, order),
         *(array[:0] if ends is None else view(ends) for ends in (scores, own)),
         slope,
         array,
@@ -175,8 +184,6 @@ def softmax_backward(
 
 @built_once
 def _gather_kernel(real: str, lanes: int, group: int, dots: bool) -> Kernel:
-    """A vector of ``lanes`` holds ``group`` whole heads, or some columns of one."""
-
     def gather_heads(
         indptr: Array,
         indices: Array,
@@ -233,11 +240,9 @@ def spmm_sddmm_heads(
     (entries, heads), columns, dtype = weights.shape, source.shape[1], source.dtype
     out = empty(indptr.shape[0] - 1, columns, dtype=dtype)
     products = None if own is None else empty(entries, heads, dtype=dtype)
-    each = _lanes_for(columns // heads, LANES)
-    group = _lanes_for(heads, LANES // each) if each * heads == columns else 1
     array = view(source)
-    _gather_kernel(NUMBA_TYPE[dtype], each * group, group, own is not None)(
-        *_arrays(indptr, indices, order),
+    _gather_kernel(NUMBA_TYPE[dtype], *head_lanes(heads, columns), own is not None)(
+        *structure_arrays(indptr, indices, order),
         view(weights),
         array,
         array[:0] if own is None else view(own),

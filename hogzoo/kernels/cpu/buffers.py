@@ -94,3 +94,8 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     if size >= _HUGE_PAGES_FROM:
         return torch.from_numpy(np.ndarray(shape, element, *_aligned(size)))
     return torch.empty(shape, dtype=dtype)
+
+
+def aligned_array(*shape: int) -> np.ndarray:
+    """Uninitialised float32 scratch space that starts on a cache line."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu").numpy()

@@ -26,33 +26,34 @@ from hogzoo.kernels.cpu.simd import fma, load, store, zeros
 _LANES = 64 if CAPABILITY == "AVX512" else 16
 _ROWS = 6
 _PANEL_BYTES = 1 << 18
-_WORTHWHILE = 1 << 22
+_TURNED_DEPTH = 128
+_WORTHWHILE = 1 << 20
 
 
 @built_once
-def _kernel() -> Kernel:
+def _kernel(lanes: int) -> Kernel:
     def multiply(
         left: Array, right: Array, start: Array, out: Array, panels: Array, depth: int
     ) -> None:
         chunks, (height, inner), width = len(panels), left.shape, right.shape[1]
         splits_inner = len(out) > 1
         for chunk in prange(chunks):
-            zero = zeros(right, _LANES)
+            zero = zeros(right, lanes)
             top, bottom = (0, height) if splits_inner else share(height, chunk, chunks)
             begin, end = share(inner, chunk, chunks) if splits_inner else (0, inner)
             target, panel = out[np.int64(chunk) if splits_inner else 0], panels[chunk]
             for base in range(begin, end, depth):
                 steps = min(depth, end - base)
                 for k in range(steps):
-                    for column in range(0, width, _LANES):
+                    for column in range(0, width, lanes):
                         tile = load(right, base + k, column, width - column, zero)
-                        store(panel, column // _LANES * depth + k, 0, _LANES, tile)
+                        store(panel, column // lanes * depth + k, 0, lanes, tile)
                 for row in range(top, bottom, _ROWS):
                     # Rows past the end repeat the last one, and write the same values again.
                     last = bottom - 1
                     r0, r1, r2 = row, min(row + 1, last), min(row + 2, last)
                     r3, r4, r5 = min(row + 3, last), min(row + 4, last), min(row + 5, last)
-                    for column in range(0, width, _LANES):
+                    for column in range(0, width, lanes):
                         count = width - column
                         s0 = s1 = s2 = s3 = s4 = s5 = zero
                         if base > begin or (begin == 0 and len(start)):
@@ -63,9 +64,9 @@ def _kernel() -> Kernel:
                             s3 = load(so_far, r3, column, count, zero)
                             s4 = load(so_far, r4, column, count, zero)
                             s5 = load(so_far, r5, column, count, zero)
-                        first = column // _LANES * depth
+                        first = column // lanes * depth
                         for k in range(steps):
-                            tile = load(panel, first + k, 0, _LANES, zero)
+                            tile = load(panel, first + k, 0, lanes, zero)
                             at = np.uint64(base + k)
                             s0 = fma(left[np.uint64(r0), at], tile, s0)
                             s1 = fma(left[np.uint64(r1), at], tile, s1)
@@ -81,36 +82,43 @@ def _kernel() -> Kernel:
                         store(target, r5, column, count, s5)
 
     matrix, stack = "f4[:, :]", "f4[:, :, ::1]"
-    return compile_parallel(multiply, f"void({matrix}, {matrix}, {matrix}, {stack}, {stack}, i8)")
+    return compile_parallel(
+        multiply, f"void({matrix}, {matrix}, {matrix}, {stack}, {stack}, i8)", lanes
+    )
 
 
 def is_worthwhile(rows: int, inner: int, width: int) -> bool:
     """Whether the product is large enough to gain, on a processor that this kernel suits."""
     suits = CAPABILITY in ("AVX512", "AVX2") and min(rows, inner) > 0
-    return suits and width >= _LANES // 6 and rows * inner * width >= _WORTHWHILE
+    return suits and width >= 3 and rows * inner * width >= _WORTHWHILE
 
 
 def matmul(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     """``left @ right + bias``, without autograd."""
     (height, inner), width = left.shape, right.shape[1]
-    if bias is None and width < _LANES <= height < inner:  # turned, it fills the lanes
+    if (
+        bias is None and width < min(_LANES, height) and height < inner
+    ):  # turned, it fills the lanes
         return matmul(right.t(), left.t()).t().clone(memory_format=torch.contiguous_format)
     if not is_worthwhile(height, inner, width):
         return left @ right if bias is None else torch.addmm(bias, left, right)
     chunks = chunks_for(height * inner * width // 64)
-    tiles = -(-width // _LANES)
-    depth = min(inner, max(64, _PANEL_BYTES // (4 * _LANES * tiles)))
+    lanes = min(max(1 << (width - 1).bit_length(), 16), _LANES)
+    tiles = -(-width // lanes)
+    depth = min(inner, max(64, _PANEL_BYTES // (4 * lanes * tiles)))
+    if left.stride(1) != 1:  # each step reads another cache line, which the next rows need again
+        depth = min(depth, _TURNED_DEPTH)
     # A weight gradient has few rows and a long inner axis, so threads sum parts of that.
     parts = chunks if inner > max(4 * height, chunks) else 1
     out = empty(parts, height, width, dtype=torch.float32) if parts > 1 else None
     result = empty(height, width, dtype=torch.float32)
     right_array = view(right)
-    _kernel()(
+    _kernel(lanes)(
         left.numpy(force=True),
         right_array,
         right_array[:0] if bias is None else view(bias.expand(height, width)),
         result.numpy()[None] if out is None else out.numpy(),
-        empty(chunks, tiles * depth, _LANES, dtype=torch.float32).numpy(),
+        empty(chunks, tiles * depth, lanes, dtype=torch.float32).numpy(),
         depth,
     )
     return result if out is None else torch.sum(out, 0, out=result)

@@ -150,6 +150,16 @@ def total(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def any_nonzero(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        differs = builder.fcmp_unordered("!=", args[0], context.get_constant_null(vector))
+        bits = builder.bitcast(differs, ir.IntType(vector.lanes))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(vector), emit
+
+
+@intrinsic
 def zero_unless_positive(_: Any, test: Any, vector: Any) -> Any:
     """``vector`` with zeros where ``test <= 0``. A NaN in ``test`` passes, so that it is seen."""
 

@@ -31,6 +31,16 @@ def spread(_: Any, short: Any, like: Any) -> Any:
 
 
 @intrinsic
+def repeat(_: Any, short: Any, like: Any) -> Any:
+    """``short`` again and again, to the length of ``like``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _pick(builder, args[0], (lane % short.lanes for lane in range(like.lanes)))
+
+    return like(short, like), emit
+
+
+@intrinsic
 def fold(_: Any, long: Any, like: Any) -> Any:
     """The sums of equal runs of lanes, one for each lane of ``like``. Lengths are powers of two."""
 

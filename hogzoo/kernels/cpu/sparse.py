@@ -18,16 +18,18 @@ from hogzoo.kernels.cpu.runtime import (
     chunks_for,
     compile_parallel,
     first_row,
+    share,
     view,
 )
 from hogzoo.kernels.cpu.simd import fma, load, prefetch, store, total, zeros
 from hogzoo.kernels.csr import NO_WEIGHT
 
-_IN_ORDER = np.empty(0, np.int32)
 # Copying a tile of columns pays once each source row is read this often.
 _PACK_FROM_READS = 8
 _LARGEST_PACKED = 1 << 22
-_PREFETCH_AHEAD = 24
+_AHEAD = 96
+# Half of the registers.
+_WHOLE_ROWS = 256 if LANES == 64 else 64
 
 
 @built_once
@@ -37,7 +39,6 @@ def _gather_kernel(real: str, lanes: int, sums: bool, weighted: bool, dots: bool
     def gather(
         indptr: Array,
         indices: Array,
-        order: Array,
         source: Array,
         weights: Array,
         start: Array,
@@ -48,7 +49,7 @@ def _gather_kernel(real: str, lanes: int, sums: bool, weighted: bool, dots: bool
         row_groups: int,
     ) -> None:
         width, tile_groups = source.shape[1], len(packed) // row_groups
-        last = np.uint64(len(indices) - 1)
+        ends = indptr[1:]
         for chunk in prange(len(packed)):
             zero = zeros(source, lanes)
             tile_group, row_group = divmod(np.int64(chunk), row_groups)
@@ -62,38 +63,63 @@ def _gather_kernel(real: str, lanes: int, sums: bool, weighted: bool, dots: bool
                     store(tile, row, 0, lanes, load(source, row, column, count, zero))
                 rows = tile if len(tile) else source
                 offset, span = (0, lanes) if len(tile) else (column, count)
-                for row in range(low, high):
+                for row in range(np.uint64(low), np.uint64(high)):
                     summed = load(start, row, column, count, zero) if len(start) else zero
                     spare = zero
                     mine = load(own, row, column, count, zero) if dots else zero
-                    for slot in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                        edge: Any = slot
-                        if len(order):
-                            edge = np.uint64(np.uint32(order[slot]))
-                            soon = order[min(slot + np.uint64(_PREFETCH_AHEAD), last)]
-                            if weighted:
-                                prefetch(weights, soon, 0)
-                            if dots:
-                                prefetch(products, soon, 0)
+                    for slot in range(np.uint64(indptr[row]), np.uint64(ends[row])):
                         theirs = load(rows, indices[slot], offset, span, zero)
                         if sums:
                             summed = (
-                                fma(weights[edge], theirs, summed) if weighted else summed + theirs
+                                fma(weights[slot], theirs, summed) if weighted else summed + theirs
                             )
                             if two_chains:
                                 summed, spare = spare, summed
                         if dots:
                             product = total(mine * theirs)
-                            products[edge] = products[edge] + product if column else product
+                            products[slot] = products[slot] + product if column else product
                     if sums:
                         store(out, row, column, count, summed + spare if two_chains else summed)
 
     matrix, vector = f"{real}[:, :]", f"{real}[::1]"
     signature = (
-        f"void(i8[::1], i4[::1], i4[::1], {matrix}, {vector}, {matrix}, {matrix}, {matrix},"
+        f"void(i8[::1], i4[::1], {matrix}, {vector}, {matrix}, {matrix}, {matrix},"
         f" {vector}, {real}[:, :, ::1], i8)"
     )
     return compile_parallel(gather, signature, real, lanes, sums, weighted, dots)
+
+
+@built_once
+def _reorder_kernel(real: str) -> Kernel:
+    def reorder(order: Array, values: Array, out: Array, to_slots: bool, chunks: int) -> None:
+        for chunk in prange(chunks):
+            low, high = share(len(order), chunk, chunks)
+            last = np.uint64(len(order) - 1)
+            for slot in range(np.uint64(low), np.uint64(high)):
+                edge, soon = np.uint32(order[slot]), order[min(slot + np.uint64(_AHEAD), last)]
+                if to_slots:
+                    prefetch(values, soon, 0)
+                    out[slot] = values[edge]
+                else:
+                    prefetch(out, soon, 0)
+                    out[edge] = values[slot]
+
+    return compile_parallel(reorder, f"void(i4[::1], {real}[:], {real}[::1], b1, i8)", real)
+
+
+def _reorder(order: Tensor | None, values: Tensor, to_slots: bool) -> Tensor:
+    """A pass of its own, because scattered edge values would push rows out of the cache."""
+    if order is None:
+        return values
+    out = empty(order.shape[0], dtype=values.dtype)
+    arrays = order.numpy(), values.numpy(force=True), out.numpy()
+    _reorder_kernel(NUMBA_TYPE[values.dtype])(*arrays, to_slots, chunks_for(4 * order.shape[0]))
+    return out
+
+
+def lanes_for(width: int) -> int:
+    """Few lengths of vector serve all widths, since each is compiled apart."""
+    return 48 if 32 < width <= 48 else max(1 << (width - 1).bit_length(), 4)
 
 
 def _gather(
@@ -114,14 +140,12 @@ def _gather(
     if width == 0 and products is not None:
         products.zero_()
 
+    chunks, source_array = chunks_for(entries * max(width, 16)), view(source)
+    no_rows, no_edges = source_array[:0], np.empty(0, source_array.dtype)
     # A narrower tile stays in cache; a wider one makes fewer scattered passes over the edges.
-    widest = 2 * LANES if dots else LANES
-    lanes = min(max(1 << (width - 1).bit_length(), 8), widest)
-    chunks = chunks_for(entries * max(width, 16))
+    lanes = min(lanes_for(width), 2 * LANES if dots else LANES)
     # Threads take different tiles of columns where they can. A dot product spans them all.
     row_groups = chunks if dots else chunks // gcd(chunks, -(-width // lanes))
-    source_array = view(source)
-    no_rows, no_edges = source_array[:0], np.empty(0, source_array.dtype)
     if (
         (width != lanes or not source_array.flags.c_contiguous)
         and entries >= _PACK_FROM_READS * source_rows * row_groups
@@ -129,13 +153,13 @@ def _gather(
     ):
         packed = empty(chunks, source_rows, lanes, dtype=dtype).numpy()
     else:
-        packed = np.empty((chunks, 0, 0), source_array.dtype)
+        packed, row_groups = np.empty((chunks, 0, 0), source_array.dtype), chunks
+        lanes = lanes if dots else min(lanes_for(width), _WHOLE_ROWS)
     _gather_kernel(NUMBA_TYPE[dtype], lanes, sums, weighted, dots)(
         indptr.numpy(),
         indices.numpy(),
-        _IN_ORDER if order is None or not (weighted or dots) else order.numpy(),
         source_array,
-        no_edges if weights is None else view(weights),
+        no_edges if weights is None else view(_reorder(order, weights, to_slots=True)),
         no_rows if start is None else view(start),
         no_rows if own is None else view(own),
         no_rows if out is None else out.numpy(),
@@ -143,7 +167,7 @@ def _gather(
         packed,
         row_groups,
     )
-    return out, products
+    return out, None if products is None else _reorder(order, products, to_slots=False)
 
 
 def spmm(
