@@ -123,7 +123,7 @@ def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 def _stacked(name: str, parts: Mapping[Any, Nodes | Edges], key: str, fill: float) -> np.ndarray:
     """One array for all types, with ``fill`` for those that lack it."""
-    found = [part.arrays.get(key) for part in parts.values()]
+    found: list[Any] = [part.arrays.get(key) for part in parts.values()]
     found = [array.toarray() if sp.issparse(array) else array for array in found]
     example = next(array for array in found if array is not None)
     if len(found) == 1:
@@ -139,7 +139,7 @@ def _stacked(name: str, parts: Mapping[Any, Nodes | Edges], key: str, fill: floa
 
 
 def _label_keys(name: str, present: list[str], options: ReadOptions) -> list[str]:
-    given = options.label_columns(present.__contains__)
+    given: Sequence[str | None] = options.label_columns(present.__contains__)
     if options.predicting and not set(given) <= set(present):
         return []
     found = [keys.chosen(name, present, key, keys.LABELS) for key in [*given] or [None]]

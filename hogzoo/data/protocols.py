@@ -74,7 +74,7 @@ def splits_for(
 
 def times_in(name: str, columns: Mapping[str, Any], column: str | None) -> dict[str, np.ndarray]:
     """``TIME`` from the arrays of the nodes or of the edges, if they have that column."""
-    if column not in columns:
+    if column is None or column not in columns:
         return {}
     times = np.asarray(columns[column]).astype(np.float64)
     if times.shape[1:] not in ((), (1,)):
