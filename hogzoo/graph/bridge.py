@@ -10,6 +10,7 @@ import torch
 
 from hogzoo.errors import SettingError
 from hogzoo.kernels import CSR
+from hogzoo.kernels.autograd import is_compiling, run_when_compiling
 from hogzoo.kernels.memory import CPU
 
 T = TypeVar("T")
@@ -35,12 +36,30 @@ def in_any_format(graph: dgl.DGLGraph) -> dgl.DGLGraph:
 
 def csr_of(graph: dgl.DGLGraph, device: torch.device = CPU) -> CSR:
     """A graph's or block's edges by destination, on ``device``."""
+    if not is_compiling():
+        return _kept_csr(graph, device)
+    # The compiler guards what it reads from the cache, so it notices when the edges change.
+    _prepare_for_tracing(graph, device)
+    return graph._graph._cache["hogzoo", device]
 
+
+def edge_field(graph: dgl.DGLGraph, name: str) -> torch.Tensor | None:
+    """``graph.edata.get(name)`` for one edge type, in a form that ``torch.compile`` can follow."""
+    column = graph._edge_frames[0]._columns.get(name)
+    return None if column is None else column.data
+
+
+def _kept_csr(graph: dgl.DGLGraph, device: torch.device) -> CSR:
     def build() -> CSR:
-        at_home = device == graph.device
-        return _sort_by_destination(graph) if at_home else csr_of(graph, graph.device).to(device)
+        home = graph.device
+        return _sort_by_destination(graph) if device == home else _kept_csr(graph, home).to(device)
 
     return cached_on(graph, device, build)
+
+
+@run_when_compiling
+def _prepare_for_tracing(graph: dgl.DGLGraph, device: torch.device) -> bool:
+    return _kept_csr(graph, device).transposed is not None
 
 
 def _sort_by_destination(graph: dgl.DGLGraph) -> CSR:

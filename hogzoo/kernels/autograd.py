@@ -2,15 +2,23 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch.autograd import forward_ad
 
 from hogzoo.errors import SettingError
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 # torch.compiler has it from 2.3.
 is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", lambda: False)
+
+
+def run_when_compiling(function: F) -> F:
+    """``torch.compiler.assume_constant_result``, without the second that its import takes."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
 
 
 def is_transformed() -> bool:

@@ -12,6 +12,7 @@ import torch
 
 from hogzoo.errors import SettingError, unknown_name
 from hogzoo.kernels import gpu_check
+from hogzoo.kernels.autograd import run_when_compiling
 
 BACKENDS = ("auto", "dgl", "numba", "torch", "triton")
 
@@ -50,6 +51,7 @@ def why_not_triton(device: torch.device) -> str | None:
     )
 
 
+@run_when_compiling
 def choose_backend(name: str, device: torch.device) -> str:
     """The back end for tensors on ``device``. One asked for by name never gives way to another."""
     name, kind = asked_for(name), device.type

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hogzoo.errors import SettingError
-from hogzoo.kernels.autograd import first_order_only, is_transformed
+from hogzoo.kernels.autograd import first_order_only, is_compiling, is_transformed
 from hogzoo.kernels.backends import choose_backend
 from hogzoo.kernels.cpu.buffers import empty
 from hogzoo.kernels.csr import CSR
@@ -153,7 +153,9 @@ class _Mask(torch.autograd.Function):
 
 def runs_fused(tensor: Tensor) -> bool:
     """Whether the Numba kernels for dense work take this tensor."""
-    fits = tensor.is_cpu and tensor.dtype == torch.float32 and not is_transformed()
+    if is_compiling() or is_transformed():
+        return False
+    fits = tensor.is_cpu and tensor.dtype == torch.float32
     return fits and choose_backend("auto", tensor.device) == "numba"
 
 

@@ -19,6 +19,11 @@ def needs_grad(*tensors: Tensor | None) -> bool:
     return wanted and not is_transformed()
 
 
+def _apart(tensor: Any, other: Tensor) -> Any:
+    """``torch.compile`` refuses one tensor as two inputs of a hand-written gradient."""
+    return other.view_as(other) if tensor is other and is_compiling() else tensor
+
+
 def _scatters(backend: str, csr: CSR, grad: Tensor) -> bool:
     if backend != "numba" or is_compiling():
         return False
@@ -104,14 +109,14 @@ def spmm(
 ) -> Tensor:
     """Each row's weighted sum of rows of ``source``, added to ``start``."""
     if needs_grad(weights, source, start):
-        return _SpMM.apply(backend, csr, weights, source, start)
+        return _SpMM.apply(backend, csr, weights, source, _apart(start, source))
     return ops.spmm(backend, *csr.tensors, weights, source, start)
 
 
 def sddmm(backend: str, csr: CSR, own: Tensor, source: Tensor) -> Tensor:
     """For each edge, its row of ``own`` times its column's row of ``source``."""
     if needs_grad(own, source):
-        return _SDDMM.apply(backend, csr, own, source)
+        return _SDDMM.apply(backend, csr, _apart(own, source), source)
     return ops.sddmm(backend, *csr.tensors, own, source)
 
 

@@ -155,6 +155,7 @@ def propagate_linear(
     root_weight: Tensor | None = None,
     bias: Tensor | None = None,
     dst_feat: Features | None = None,
+    backend: str = "auto",
 ) -> Tensor:
     """``P feat weight + dst_feat root_weight + bias``, in whichever order is least work.
 
@@ -170,7 +171,7 @@ def propagate_linear(
             both = kernels.linear(feat, torch.cat([root_weight, weight], 1))
             own, messages = both.split(outputs, 1)
             start = own if bias is None else own + bias
-            return weighted_sum(graph, messages, edge_weight, start=start)
+            return weighted_sum(graph, messages, edge_weight, backend, start=start)
         if dst_feat is None:
             dst_feat = feat if csr.rows == csr.columns else feat[: csr.rows]
         check_rows("The destinations' feat", dst_feat, csr.rows, "destination nodes")
@@ -179,6 +180,6 @@ def propagate_linear(
     product_first = csr.columns * inputs * outputs + _SPARSE_COST * csr.entries * outputs
     sum_first = csr.rows * inputs * outputs + _SPARSE_COST * csr.entries * inputs
     if isinstance(feat, SparseRows) or product_first <= sum_first:
-        return weighted_sum(graph, kernels.linear(feat, weight), edge_weight, start=bias)
+        return weighted_sum(graph, kernels.linear(feat, weight), edge_weight, backend, start=bias)
     dense = feat.to_dense() if isinstance(feat, Rectified) else feat
-    return kernels.linear(weighted_sum(graph, dense, edge_weight), weight, bias)
+    return kernels.linear(weighted_sum(graph, dense, edge_weight, backend), weight, bias)

@@ -1,6 +1,7 @@
 """HOG-GCN's graph layer."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import dgl
 import torch
@@ -8,7 +9,9 @@ from dgl.utils import expand_as_pair
 from torch import Tensor, nn
 
 from hogzoo.errors import SettingError
+from hogzoo.graph.bridge import csr_of, edge_field
 from hogzoo.kernels import Features, choose_backend, use_backend
+from hogzoo.kernels.autograd import is_compiling
 from hogzoo.nn.dense import redraw, uniform_parameter
 from hogzoo.nn.functional import both_ends, normalise_rows, propagate_linear
 
@@ -57,15 +60,20 @@ class HOGConv(nn.Module):
         if len(src_feat.shape) != 2:
             raise SettingError(f"HOGConv takes nodes x features, not {tuple(src_feat.shape)}.")
         device = src_feat.device
-        homophily = graph.edata.get("H") if edge_weight is None else edge_weight
+        edges, backend = csr_of(graph, device).entries, choose_backend(self.backend, device)
+        homophily = edge_field(graph, "H") if edge_weight is None else edge_weight
         if homophily is None:
-            homophily = self.ego_weight.new_ones(graph.num_edges())
+            homophily = self.ego_weight.new_ones(edges)
         homophily = homophily.to(
             device, torch.promote_types(homophily.dtype, self.ego_weight.dtype)
         )
-        walks = graph.edata["A"].to(device) if "A" in graph.edata else None
-        with use_backend(choose_backend(self.backend, device)):
-            out = self.combine(graph, src_feat, normalise_rows(graph, homophily, walks), dst_feat)
+        walks = edge_field(graph, "A")
+        shares = normalise_rows(
+            graph, homophily, None if walks is None else walks.to(device), backend
+        )
+        # This reaches the dense products too. torch.compile cannot follow it, and has its own.
+        with nullcontext() if is_compiling() else use_backend(backend):
+            out = self.combine(graph, src_feat, shares, dst_feat)
         return out if self.activation is None else self.activation(out)
 
     def combine(
@@ -74,7 +82,9 @@ class HOGConv(nn.Module):
         """The layer before its activation, given ``shares`` = rw(A * H), which layers can share."""
         ego = self.ego_weight if self.mu == 1 else self.mu * self.ego_weight
         neighbour = self.neighbour_weight if self.xi == 1 else self.xi * self.neighbour_weight
-        return propagate_linear(graph, feat, shares, neighbour, ego, self.bias, dst_feat)
+        return propagate_linear(
+            graph, feat, shares, neighbour, ego, self.bias, dst_feat, self.backend
+        )
 
     def extra_repr(self) -> str:
         inputs, outputs = self.ego_weight.shape
