@@ -107,7 +107,7 @@ class Sizes:
     nodes: int
     edges: Mapping[str, int]
     """For each relation."""
-    task: Task = field(default=None)  # type: ignore[arg-type]
+    task: Task = None  # type: ignore[assignment]
     """By default, classification."""
     edge_types: int = 1
     node_types: int = 1
