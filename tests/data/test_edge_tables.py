@@ -12,7 +12,7 @@ from tests.data.samples import edge_values, named_edges, node_types, reversed_ro
 
 NODES = "id,size,label\n" + "".join(f"{n},{n / 7},{'ab'[n % 2]}\n" for n in range(6))
 CUSTOMERS = NODES.replace("id,", "customer_id,")
-TYPED = "source,target,weight,type,km,note\n0,1,2,road,5,x\n0,1,3,rail,,y\n2,3,,road,7,z\n"
+TYPED = "source,target,weight,type,km,note\n0,1,2,road,5,x\n0,1,3,rail,,y\n2,3,,path,7,z\n"
 
 
 def again(data, **source):
@@ -70,6 +70,7 @@ def as_matrix(header, index):
         (NODES.replace("id", "n:ID(A)"), ":START_ID(A),:END_ID(B)\n0,1\n", "another kind"),
         (NODES, "source,target,weight\n0,1,1\n1,2,-2\n", "row 3: .* negative.* --weight none"),
         (NODES, "source,target,weight\n0,1,1\n1,2,2\n2,3,x\n", "row 4: 'x' .* --weight none"),
+        (NODES, "source,target,weight\n0,1,900\n1,2,\n", "row 3: .* no weight.* --weight none"),
         (NODES, "source,target,weight\n0,1,heavy\n", "not numbers.* --weight none"),
     ],
 )
@@ -128,10 +129,10 @@ def test_weights_types_and_further_numbers(files, as_frames):
     assert edge_values(data) == {
         ("0", "1", "road"): 2,
         ("0", "1", "rail"): 3,
-        ("2", "3", "road"): 1,
+        ("2", "3", "path"): 1,
     }
     distances = edge_values(data, "km")
-    assert (distances["2", "3", "road"], np.isnan(distances["0", "1", "rail"])) == (7, True)
+    assert (distances["2", "3", "path"], np.isnan(distances["0", "1", "rail"])) == (7, True)
     assert "not used: 'note'" in " ".join(data.notes)
 
 

@@ -13,7 +13,7 @@ from hogzoo.kernels.memory import require_memory
 MOST_EXPANSION = 250
 """Tables shrink 3 to 10 times when compressed, and those of mostly zeros about 100 times."""
 SMALL = 2**26
-"""Bytes that any machine has room for."""
+"""Bytes that any machine has room for, several times over."""
 DEEPEST = 100
 TABLE_COST, GRAPH_COST = 5, 20
 """The memory that reading takes, as a multiple of the text."""
@@ -21,7 +21,7 @@ _BRACKETS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|([\[\]{}])', re.S)
 
 
 def check_size(path: Path, size: int, cost: int = TABLE_COST) -> None:
-    if size * cost > SMALL:
+    if size * cost > 2 * SMALL:  # asking the system takes as long as reading a few megabytes
         require_memory(size * cost, f"Reading {path}", "Use a smaller file, or more memory.")
 
 

@@ -28,7 +28,7 @@ from hogzoo.data.tables.roles import asked_column, read_types, refuse_two_roles,
 from hogzoo.data.tables.table import Column, GraphTables, Table, coded, key
 from hogzoo.data.tables.times import read_moments
 from hogzoo.data.tables.unlisted import match_ends
-from hogzoo.data.wording import counted, listed
+from hogzoo.data.wording import counted, listed, spelling_notes
 from hogzoo.errors import DataError
 
 _ONE_WAY = {"directed": True, "undirected": False, "mutual": False}
@@ -82,8 +82,11 @@ def read_edges(tables: GraphTables, nodes: NodeIndex, options: ReadOptions) -> E
     if kind:
         data[dgl.ETYPE], types = read_types(table.text(kind))
         notes.insert(0, f"Edge types, from column {kind!r}: {listed(types)}.")
+        notes += spelling_notes(kind, types)
     if weight:
-        data[WEIGHT], note = _weights(numbers, weight)
+        # In a graph's own formats, an edge without a weight has weight 1.
+        groups = None if tables.ends else data.get(dgl.ETYPE, np.zeros(len(table), int))
+        data[WEIGHT], note = _weights(numbers, weight, groups)
         notes.insert(0, note)
 
     directed, why = options.directed, ""
@@ -144,7 +147,8 @@ def _one_way(table: Table, name: str) -> np.ndarray:
     return np.array([*(_ONE_WAY[key(value)] for value in values), True])[codes]
 
 
-def _weights(numbers: Numbers, name: str) -> tuple[np.ndarray, str]:
+def _weights(numbers: Numbers, name: str, groups: np.ndarray | None) -> tuple[np.ndarray, str]:
+    """Within each of the ``groups``, either all edges have weights or none has."""
     table, way_out = numbers.table, "pass --weight none to use no weights"
     try:
         weights = numbers.find(name)
@@ -159,6 +163,10 @@ def _weights(numbers: Numbers, name: str) -> tuple[np.ndarray, str]:
             f"sign an edge type and use absolute values, shift the weights, or {way_out}.",
         )
     gaps = np.isnan(weights)
+    if groups is not None and len(lone := np.flatnonzero(gaps & np.isin(groups, groups[~gaps]))):
+        raise table.error(
+            lone[0], f"the edge has no weight in column {name!r}. Give it one, or {way_out}."
+        )
     filled = f" The weight is 1 for {counted(int(gaps.sum()), 'edge')} without one."
     note = f"Edge weights, from column {name!r}.{filled * bool(gaps.any())}"
     return np.where(gaps, 1, weights), note

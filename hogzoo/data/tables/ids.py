@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hogzoo.data.tables.table import Column, Table, as_text, count_digits, is_text, mask
+from hogzoo.data.tables.table import Column, Table, as_text, is_text, mask
 from hogzoo.data.wording import listed
 from hogzoo.errors import DataError
 
@@ -55,20 +54,24 @@ class NodeIndex:
         return bool(pc.all(pc.match_substring_regex(self.ids, r"^-?\d+(\.0+)?$")).as_py())
 
     def _as_typed(self, ids: Column) -> np.ndarray:
-        if self._by_number is not None and (numbers := _plain_numbers(ids)) is not None:
-            with suppress(pa.ArrowIndexError):
-                return self._by_number.take(numbers).to_numpy()
-        return _places(as_text(ids), self.ids)
+        if self._by_number is None:
+            return _places(as_text(ids), self.ids)
+        found, start = np.empty(len(ids), np.int64), 0
+        for chunk in getattr(ids, "chunks", [ids]):  # each stays in the processor's cache
+            if (numbers := _plain_numbers(chunk)) is None:
+                return _places(as_text(ids), self.ids)
+            self._by_number.take(numbers, out=found[start : start + len(chunk)], mode="clip")
+            start += len(chunk)
+        return found
 
-    def _number_table(self) -> pa.Array | None:
-        if (plain := _plain_numbers(self.ids)) is None:
+    def _number_table(self) -> np.ndarray | None:
+        """Each number's row. The last entry stands for all larger numbers."""
+        numbers = _plain_numbers(self.ids)
+        if numbers is None or numbers.max() > _DENSE_SPREAD * len(numbers):
             return None
-        numbers = plain.to_numpy()
-        if numbers.max() > _DENSE_SPREAD * len(numbers):
-            return None
-        positions = np.full(int(numbers.max()) + 1, NOWHERE)
+        positions = np.full(int(numbers.max()) + 2, NOWHERE)
         positions[numbers[::-1]] = np.arange(len(numbers))[::-1]
-        return pa.array(positions)
+        return positions
 
 
 class NodeIds(Sequence[str]):
@@ -104,13 +107,17 @@ def _places(ids: Column, among: Column) -> np.ndarray:
     return found.to_numpy(zero_copy_only=False).astype(np.int64)
 
 
-def _plain_numbers(ids: Column) -> Column | None:
+def _plain_numbers(ids: Column) -> np.ndarray | None:
     """The ids as numbers, if each is written in the one plain way: 7, and not 007."""
-    if ids.null_count or not len(ids):
+    if ids.null_count:
         return None
     try:
-        numbers = ids.cast(pa.uint32())
-    except pa.ArrowInvalid:
+        numbers = ids.cast(pa.uint32()).to_numpy()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
-    is_plain = not is_text(ids) or count_digits(numbers) == pc.sum(pc.binary_length(ids)).as_py()
+    if not is_text(ids):
+        return numbers
+    powers = range(1, len(str(numbers.max(initial=0))))
+    digits = len(numbers) + sum(np.count_nonzero(numbers >= 10**power) for power in powers)
+    is_plain = digits == pc.sum(pc.binary_length(ids), min_count=0).as_py()
     return numbers if is_plain else None

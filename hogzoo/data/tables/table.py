@@ -62,16 +62,6 @@ def mask(condition: Column) -> np.ndarray:
     return pc.fill_null(condition, False).to_numpy(zero_copy_only=False)
 
 
-def count_digits(column: Column) -> int:
-    """The total length of these unsigned whole numbers, written plainly."""
-    digits = len(column)
-    for chunk in getattr(column, "chunks", [column]):
-        numbers = chunk.to_numpy()
-        powers = range(1, len(str(numbers.max(initial=0))))
-        digits += sum(int(np.count_nonzero(numbers >= 10**power)) for power in powers)
-    return digits
-
-
 def coded(column: Column) -> tuple[list[str], np.ndarray]:
     """The distinct values, and each row's index among them: -1 for a gap."""
     encoded = pc.dictionary_encode(column)
