@@ -7,6 +7,7 @@ import pytest
 
 from hogzoo.data import load, load_for_prediction
 from hogzoo.data.direction import looks_directed
+from hogzoo.data.merging import TIME
 from hogzoo.errors import DataError
 from tests.data.samples import edge_values, named_edges, node_types, reversed_rows
 
@@ -199,3 +200,10 @@ def test_one_reciprocal_pair_leaves_a_table_undirected():
     nodes = pd.DataFrame({"id": range(2001), "label": np.arange(2001) % 2})
     edges = pd.DataFrame({"source": [*range(2000), 1], "target": [*range(1, 2001), 0]})
     assert load(nodes=nodes, edges=edges).graph.num_edges() == 4000
+
+
+def test_edges_have_times_under_a_split_by_time(files):
+    rows = [f"{n},2020-01-{n + 1:02},{'ab'[n % 2]}" for n in range(20)]
+    paths = files("\n".join(["id,day,label", *rows]), "source,target,day\n0,1,2020-01-08\n")
+    graph = load(**paths, protocol="time:day", directed=True).graph
+    assert graph.edata[TIME].tolist() == [graph.ndata[TIME][7]]

@@ -34,9 +34,10 @@ _TOTALS = ("total", "totals", "grandtotal", "sum")
 
 def node_header_words(options: ReadOptions) -> set[str]:
     """Keys that mark a row of the node table as its header."""
-    names = [options.id, options.label, *options.ignore, *options.categorical]
+    names = [options.id, *(options.label or "").split(","), *options.ignore, *options.categorical]
     if saved := options.saved:
-        names += [saved.id, saved.label, *(column_names(item)[0] for item in saved.features)]
+        names += [saved.id, saved.label, *saved.more_labels]
+        names += [column_names(item)[0] for item in saved.features]
     return {*words.NODE_HEADER, *(key(name) for name in names if name and not is_number(name))}
 
 

@@ -108,6 +108,7 @@ def _all_nodes(meta: _Meta, parts: list[tuple[Table, list[str]]], options: ReadO
     """Each type has its own ids and its own features. Targets and splits are shared."""
     masks = [word for spellings in words.MASKS for word in spellings]
     targets = [*(options.label or "").split(","), options.saved and options.saved.label]
+    targets += options.saved.more_labels if options.saved else []
     shared = {*words.LABEL, *words.SPLIT, *masks, *(key(name) for name in targets if name)}
     uses = Counter(name for table, _ in parts for name in table.columns)
     tables = []

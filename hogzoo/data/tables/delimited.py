@@ -20,6 +20,8 @@ from hogzoo.errors import DataError
 _LINE_END = r"\r\n|\r|\n"
 _SPACED_CELL = re.compile(r'(?:"[^"]*")+[^ \t]*|[^ \t]+')
 _LARGEST_BLOCK = 2**30
+_COLUMNS_AT_ONCE = 20_000
+"""Arrow holds several kilobytes for each column that it converts."""
 
 
 def parse_delimited(
@@ -112,33 +114,36 @@ def _parsed(text: str, layout: Layout, odd: list[Any] | None = None) -> list[Col
 
     def set_aside(row: Any) -> str:
         assert odd is not None
-        odd.append(row)
+        odd.extend([] if columns else [row])  # later batches meet the same rows
         return "skip"
 
     content, names = text.encode(), [*map(str, range(layout.width))]
     # Each block costs something for each column, so a wide table gets large ones.
     block = max(2**20, 2**12 * layout.width) if odd is None else len(content) + 1
-    return pyarrow.csv.read_csv(
-        pa.py_buffer(content),
-        pyarrow.csv.ReadOptions(
-            column_names=names,
-            block_size=min(block, _LARGEST_BLOCK),
-            use_threads=odd is None and len(content) > block,  # threads lose the rows' numbers
-        ),
-        pyarrow.csv.ParseOptions(
+    reading = pyarrow.csv.ReadOptions(
+        column_names=names,
+        block_size=min(block, _LARGEST_BLOCK),
+        use_threads=odd is None and len(content) > block,  # threads lose the rows' numbers
+    )
+    columns: list[Column] = []
+    for start in range(0, layout.width, _COLUMNS_AT_ONCE):
+        batch = names[start : start + _COLUMNS_AT_ONCE]
+        parsing = pyarrow.csv.ParseOptions(
             delimiter=layout.delimiter,
             quote_char='"' in text and '"',
             newlines_in_values='"' in text,
             ignore_empty_lines=False,
             invalid_row_handler=None if odd is None else set_aside,
-        ),
-        pyarrow.csv.ConvertOptions(
+        )
+        converting = pyarrow.csv.ConvertOptions(
             check_utf8=False,
-            column_types=dict.fromkeys(names, pa.string()),
+            include_columns=batch,
+            column_types=dict.fromkeys(batch, pa.string()),
             null_values=[""],
             strings_can_be_null=True,
-        ),
-    ).columns
+        )
+        columns += pyarrow.csv.read_csv(pa.py_buffer(content), reading, parsing, converting).columns
+    return columns
 
 
 def _mended(path: Path, row: Any, line: int, layout: Layout, has_last: bool) -> str:
