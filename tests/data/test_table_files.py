@@ -291,7 +291,7 @@ def test_gaps_are_put_in_a_slice_without_moving_its_text():
 
 
 def test_a_wide_table_is_read_in_batches_of_columns(files, monkeypatch):
-    paths = files(NODES.replace("\n", ",,\n# note\n", 2), EDGES)
+    paths = files(NODES.replace("Rome,NA\n", "Rome,NA,,\n# note\n"), EDGES)
     clean = contents(load(**paths))
     monkeypatch.setattr("hogzoo.data.tables.delimited._COLUMNS_AT_ONCE", 4)
     assert contents(load(**paths)) == clean
