@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hogzoo import HogzooError, __version__
-from hogzoo.cli import about, compare, explain, inspect, predict, train, tune
+from hogzoo.cli import about, compare, explain, inspect, predict, share, train, tune
 
 
 class Refusal(click.ClickException):
@@ -39,6 +39,7 @@ def main() -> None:
 for command in (
     train.train,
     predict.predict,
+    share.share,
     inspect.inspect,
     tune.tune,
     compare.compare,

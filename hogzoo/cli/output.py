@@ -17,7 +17,3 @@ def table_text(rows: Iterable[Sequence[object]], headers: Sequence[str] = ()) ->
     from tabulate import tabulate
 
     return tabulate(rows, headers, "simple" if headers else "plain", disable_numparse=True)
-
-
-def percent(score: float | None) -> str:
-    return "-" if score is None else f"{100 * score:.2f}"

@@ -18,6 +18,7 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
 @click.option("--out", required=True, help="Predictions, as .csv or .parquet.", **_FILE)
 @click.option("--embeddings", help="Also write each node's embedding.", **_FILE)
 @click.option("--pairs", help="Also write the learned T and H of each pair.", **_FILE)
+@click.option("--use-labels", is_flag=True, help="Show the model the labels in the data.")
 @run_options
 @click.option("--overwrite", is_flag=True, help="Replace files that hold something else.")
 def predict(
@@ -27,6 +28,7 @@ def predict(
     out: Path,
     embeddings: Path | None,
     pairs: Path | None,
+    use_labels: bool,
     overwrite: bool,
     **options: Any,
 ) -> str:
@@ -38,7 +40,7 @@ def predict(
     if len(set(paths)) < len(paths):
         raise click.UsageError("--out, --embeddings and --pairs need different files.")
     loaded = load_run(run, **options)
-    scored = predict(loaded, data, **tables)
+    scored = predict(loaded, data, use_labels=use_labels, **tables)
     for note in scored.notes:
         click.echo(note, err=True)
     makers = (out, scored.table), (embeddings, scored.embedding_table), (pairs, scored.pair_table)

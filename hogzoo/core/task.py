@@ -181,6 +181,10 @@ class Classification(Task):
     unknown = UNLABELLED
     has_classes = True
 
+    def __post_init__(self) -> None:
+        if self.rare not in (0, 1):
+            raise ValueError(f"the rarer of two classes cannot be {self.rare}")
+
     def known(self, targets: Tensor) -> Tensor:
         return targets != UNLABELLED
 

@@ -55,6 +55,7 @@ def explain(
     if path:
         check_replaceable(path)
     run = one_run(run)
+    run.require_data()
     measurer = _Measurer(run)
     chosen = measurer.typical_node() if node is None else measurer.find(str(node))
     scored, values = measurer.predictions(chosen)

@@ -12,6 +12,7 @@ from hogzoo.core.needs import WEIGHT
 from hogzoo.data import Dataset
 from hogzoo.data.merging import TIME
 from hogzoo.data.node_ids import id_readings
+from hogzoo.data.structure import STRUCTURE_PARTS
 from hogzoo.errors import DataError
 
 NEW = -1
@@ -86,12 +87,19 @@ def _features_follow(old: Dataset, new: Dataset, origin: Tensor) -> bool:
         torch.from_numpy(np.random.default_rng(0).permutation(len(known)))[:_ROWS_COMPARED]
     ]
     rows = rows[: max(2, 10**7 // old.num_features)]
+    width = _own_width(old)
     before, after = (
-        (part := data.features.index_select(0, at).to_dense()) - part.mean(0)
+        (part := data.features.index_select(0, at).to_dense()[:, :width]) - part.mean(0)
         for data, at in ((old, origin[rows]), (new, rows))
     )
     own, other = ((after - each).abs().sum() for each in (before, before.roll(1, 0)))
-    return not old.is_featureless and bool(2 * own < other)
+    return bool(2 * own < other)
+
+
+def _own_width(data: Dataset) -> int:
+    """The first features, which do not come from the edges."""
+    appended = STRUCTURE_PARTS.get((data.encoding or {}).get("structure") or "", 0)
+    return 0 if data.is_featureless else data.num_features - appended
 
 
 def _unchanged(old: Dataset, new: Dataset, origin: Tensor) -> Tensor:
@@ -102,11 +110,13 @@ def _unchanged(old: Dataset, new: Dataset, origin: Tensor) -> Tensor:
     before, after = old.features.index_select(0, origin.clamp(min=0)), new.features
     if before.is_sparse != after.is_sparse:
         before, after = before.to_dense(), after.to_dense()
-    difference = before - after
+    difference, width = before - after, _own_width(old)
     if not difference.is_sparse:
-        return is_same & (difference.abs() <= 1e-6).all(1)
-    difference = difference.coalesce()
-    return is_same.index_fill(0, difference.indices()[0, difference.values().abs() > 1e-6], False)
+        return is_same & (difference[:, :width].abs() <= 1e-6).all(1)
+    rows, columns = (difference := difference.coalesce()).indices()
+    return is_same.index_fill(
+        0, rows[(difference.values().abs() > 1e-6) & (columns < width)], False
+    )
 
 
 def is_same_graph(old: Dataset, new: Dataset, origin: Tensor) -> bool:

@@ -12,6 +12,7 @@ def predict(run: Run | Location, data: Any = None, **tables: Any) -> Prediction:
     """Score the training graph, or ``data``: the same graph in another order, grown, or a new one.
 
     ``run`` is a run or its folder. ``data`` and ``tables`` are as for :func:`hogzoo.load`. Nodes
-    are matched by id and columns by name. Labels in ``data`` are never an input.
+    are matched by id and columns by name. Labels in ``data`` are an input only with
+    ``use_labels=True``, for a model that predicts from labels.
     """
     return Prediction(one_run(run), data, **tables)

@@ -47,10 +47,11 @@ class ResultTable:
 class Prediction:
     """A model's view of one graph. Rows are in the order of that graph's nodes."""
 
-    def __init__(self, run: Trained, data: Any = None, **tables: Any) -> None:
-        onto = transfer(
-            run, run.data if data is None and not tables else _loaded(run, data, tables)
-        )
+    def __init__(
+        self, run: Trained, data: Any = None, *, use_labels: bool = False, **tables: Any
+    ) -> None:
+        is_own = data is None and not tables
+        onto = transfer(run, run.data if is_own else loaded_for(run, data, tables), use_labels)
         self._onto, self._predictor = onto, Predictor(onto.model, onto.problem, onto.plan)
         self.task, self._rows_with_a_target = run.task, None
         if dgl.NTYPE in onto.data.graph.ndata:
@@ -124,7 +125,7 @@ def _columns(names: list[str], matrix: Tensor) -> dict[str, np.ndarray]:
     return dict(zip(names, matrix.t().contiguous().numpy(), strict=True))
 
 
-def _loaded(run: Trained, data: Any, tables: dict[str, Any]) -> Dataset:
+def loaded_for(run: Trained, data: Any, tables: dict[str, Any]) -> Dataset:
     trained, edata = run.data, run.data.graph.edata
     # What the model was trained without must not stop the data from being read.
     unused = {"weight": WEIGHT, "edge_type": dgl.ETYPE}

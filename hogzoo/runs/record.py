@@ -21,9 +21,13 @@ class RunRecord(BaseModel):
     """The test score of giving every node the training nodes' mean target."""
     further: dict[str, dict[str, float | None]] = {}
     """By metric, ``val`` and ``test``."""
+    fitted: dict[str, int | float] = {}
+    """What the task took from the training nodes."""
     threshold: float | tuple[float, ...] | None = None
     """``Task.threshold``, chosen on the validation nodes."""
     refit: bool = False
     """Whether the weights were then trained again, on every label. The scores are from before."""
+    has_data: bool = True
+    """False if the run was saved for sharing, and its graph is a stand-in."""
     backend: str | None = None
     """The one that ran."""

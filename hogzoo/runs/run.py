@@ -19,9 +19,15 @@ class Run(Trained):
 
         return Prediction(self, data, **tables).values
 
-    def save(self, path: Location, *, overwrite: bool = False) -> None:
-        """Write a folder that :func:`hogzoo.load_run` opens. It includes the graph's data."""
-        Result((self,)).save(path, overwrite=overwrite)
+    def save(self, path: Location, *, overwrite: bool = False, data: bool = True) -> None:
+        """Write a folder that :func:`hogzoo.load_run` opens.
+
+        It includes the graph, features, ids and labels, unless ``data`` is false.
+        """
+        from hogzoo.runs.sharing import without_data
+        from hogzoo.runs.writing import save_runs
+
+        save_runs([self if data else without_data(self)], path, overwrite)
 
     def __repr__(self) -> str:
         test = "none" if self.test_score is None else f"{self.test_score:.4f}"
@@ -85,7 +91,9 @@ class Result:
             "test_std": self.test_std,
             "guessing": self.guessing,
             "runs": [
-                run.record.model_dump(mode="json", exclude={"settings", "backend"})
+                run.record.model_dump(
+                    mode="json", exclude={"settings", "backend", "fitted", "has_data"}
+                )
                 | {
                     "epochs": run.epochs,
                     "learned": run.model.report(),

@@ -177,6 +177,9 @@ class Runner:
             if guesses
             else None,
             further={name: {p: score(name, p) for p in ("val", "test")} for name in further},
+            fitted={
+                key: value for key, value in vars(task).items() if key not in ("width", "threshold")
+            },
             threshold=threshold,
             refit=self.request.refit,
             backend=trainer.model.backend_used(self.plan.backend),

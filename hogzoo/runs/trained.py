@@ -1,6 +1,6 @@
 """A trained model, with all that it was trained on and with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import dgl
@@ -39,7 +39,8 @@ class Trained:
     def task(self) -> Task:
         """Fitted to this split's training nodes, with the threshold."""
         targets = self.data.labels[self.data.split(self.split).train]
-        return self.data.task.fitted(targets).with_threshold(self.record.threshold)
+        task = replace(self.data.task.fitted(targets), **self.record.fitted)  # type: ignore[arg-type]
+        return task.with_threshold(self.record.threshold)
 
     @property
     def labelled(self) -> Tensor:
@@ -92,11 +93,18 @@ class Trained:
         )
         return tuple(note for note in found if note)
 
+    def require_data(self) -> None:
+        if not self.record.has_data:
+            raise SettingError(
+                "This run was saved without its data. It can only score data that you give it."
+            )
+
     def graph(self) -> dgl.DGLGraph:
         """The graph that the model passes messages on, with what it learned there as edata.
 
         For HOG-GCN this is the k-hop graph, with ``A``, ``S``, ``T`` and ``H``.
         """
+        self.require_data()
         if not self.problem.relations:
             raise SettingError(f"{self.model.name} passes no messages, so it has no graph.")
         relation = next(iter(self.problem.relations.values()))

@@ -21,7 +21,7 @@ def tables(kind, count=400):
     a, b = rng.normal(size=(2, count))
     targets = {
         "rare": np.where(a + 0.6 * rng.normal(size=count) > 1.7, "fraud", "ok"),
-        "number": 1e9 + 1000.5 * a,
+        "number": 1e9 + 1000.5 * a + 50 * rng.normal(size=count),
         "labels": [
             "|".join(["art"] * (x > 0) + ["law"] * (y > 0) + ["any"])
             for x, y in zip(a.tolist(), b.tolist(), strict=True)
