@@ -76,8 +76,8 @@ def bounded(data: Dataset, trained: Dataset) -> Dataset:
     if trained.encoding is not None and not Encoding.parse(trained.encoding).matrix:
         return data
     features, seen = data.features, _entries(trained.features)
-    values, (low, high) = _entries(features), seen.aminmax() if seen.numel() else (0, 0)
-    low, high = limits_of(min(float(low), 0), max(float(high), 0))
+    values, ends = _entries(features), [0.0, *map(float, seen.aminmax() if seen.numel() else ())]
+    low, high = limits_of(min(ends), max(ends))
     if not len(wild := ((values < low) | (values > high)).nonzero()):
         return data
     node, column = (features.indices()[:, wild[0, 0]] if features.is_sparse else wild[0]).tolist()

@@ -83,7 +83,7 @@ def task_of_numbers(known: np.ndarray, subject: str, may_be_codes: bool = True) 
     raise DataError(
         f"{subject} are {count:,} different whole numbers, from {values[0]:.0f} to "
         f"{values[-1]:.0f}, which could be classes or amounts. "
-        "Pass --task classification or --task regression."
+        "Pass --task classification or --task regression, or choose another target with --label."
     )
 
 

@@ -73,6 +73,8 @@ def test_other_separators_are_not_guessed():
         read(cells)
     assert read(cells, task="multilabel").class_names == ("art", "law")
     assert read(cells, task="classification").num_classes == 3
+    with pytest.raises(DataError, match="--task multilabel"):
+        read(["1", "1,2", "2"] * 20)
 
 
 def test_several_label_columns():

@@ -194,9 +194,10 @@ def _in_order(
             features[-1].names.append(name)
         else:
             features.append(Flags(names=[name]))
-    if wide:
-        offsets, scales = fit_wide(np.array([numeric[name] for name in wide]))
-        features.append(Wide(names=wide, offsets=offsets.tolist(), scales=scales.tolist()))
+    for start in range(0, len(wide), MOST_CURVES):  # in blocks, to keep temporaries small
+        block = wide[start : start + MOST_CURVES]
+        offsets, scales = fit_wide(np.array([numeric[name] for name in block]))
+        features.append(Wide(names=block, offsets=offsets.tolist(), scales=scales.tolist()))
     return [*features, Gaps(names=with_gaps)] if with_gaps else features
 
 

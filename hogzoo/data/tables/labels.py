@@ -49,7 +49,7 @@ def read_targets(
         return _from_columns(numbers, names, task)
     name = names[0]
     values, codes = coded(cells[name])
-    task = task or _task(numbers, name, values)
+    task = task or _task(numbers, name, values, codes)
     if task == NUMBERS:
         return Targets(NUMBERS, numbers.require(name), (name,))
     if task == LABELS:
@@ -75,13 +75,15 @@ def _only(column: Column, values: list[str]) -> Column:
     return kept.take(pc.index_in(column, kept))
 
 
-def _task(numbers: Numbers, name: str, values: list[str]) -> str:
+def _task(numbers: Numbers, name: str, values: list[str], codes: np.ndarray) -> str:
     table, column = numbers.table, numbers.table.columns[name]
     if any("|" in value.strip("|") for value in values):
         return LABELS
     if is_bracketed(column) and not any(re.search(r"\d\.\d|\d, ?inf", v) for v in values):
         return LABELS
-    if (amounts := _amounts(numbers, name, values)) is not None:
+    if not _may_be_numbered_labels(numbers, values) and (
+        (amounts := _amounts(numbers, name, values, codes)) is not None
+    ):
         is_class_word = key(name) in words.LABEL or bool(_CLASS_NAME.search(name))
         subject = f"{table.name}: the cells of column {name!r}"
         return task_of_numbers(amounts[~np.isnan(amounts)], subject, is_class_word)
@@ -96,8 +98,20 @@ def _task(numbers: Numbers, name: str, values: list[str]) -> str:
     return CLASSES
 
 
-def _amounts(numbers: Numbers, name: str, values: list[str]) -> np.ndarray | None:
+def _may_be_numbered_labels(numbers: Numbers, values: list[str]) -> bool:
+    """Whether ``1,2`` could be two labels as well as a number with a decimal comma."""
+    if numbers.decimal or numbers.table.delimiter == ";":
+        return False
+    parts = {part for value in values if "," in value for part in items(value, ",")}
+    return bool(parts) and parts <= {*values}
+
+
+def _amounts(
+    numbers: Numbers, name: str, values: list[str], codes: np.ndarray
+) -> np.ndarray | None:
     """The cells, if they are numbers. Among many fractions, other text is an error."""
+    if values and all(map(str.isdecimal, values)):
+        return np.array([*map(float, values), np.nan])[codes]
     numeric = [value for value in values if re.fullmatch(_AMOUNT, value)]
     others = [value for value in {*values} - {*numeric} if value.casefold() not in _DOUBTFUL]
     fractions = sum(bool(re.search(r"[.,]\d*[1-9]", value)) for value in numeric)

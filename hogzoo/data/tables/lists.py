@@ -22,7 +22,7 @@ def list_text(table: Table, name: str) -> Column:
 
 
 def is_bracketed(column: Column) -> bool:
-    return bool(pc.all(pc.match_substring_regex(column, r"(?s)^(\[.*\]|\{.*\})$")).as_py())
+    return bool(pc.all(pc.match_substring_regex(column, r"(?s)^(\[.*\]|\{[^:]*\})$")).as_py())
 
 
 def items(cell: str, separator: str) -> list[str]:

@@ -43,7 +43,7 @@ def is_free_text(column: Column) -> bool:
 
 
 def fit_terms(name: str, column: Column, separator: str | None) -> Terms | None:
-    """The commonest tags or words of those that are in two cells or more."""
+    """The commonest tags or words of those that are in two cells or more, but not all."""
     values, codes = coded(column)
     repeats = np.bincount(codes[codes >= 0]).tolist()
     cells: Counter[str] = Counter()
@@ -53,11 +53,12 @@ def fit_terms(name: str, column: Column, separator: str | None) -> Terms | None:
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
         cells -= Counter({word: cells[word] for word in ENGLISH_STOP_WORDS})
-    ranked = sorted((-count, term) for term, count in cells.items() if count > 1)
+    ranked = sorted((-count, term) for term, count in cells.items() if 1 < count < len(codes))
     if not (kept := sorted(term for _, term in ranked[:MOST_TERMS])):
         return None
     weights = np.log((1 + sum(repeats)) / (1 + np.array([cells[term] for term in kept]))) + 1
-    return Terms(name=name, separator=separator, terms=kept, weights=weights.round(6).tolist())
+    found = {"name": name, "separator": separator, "terms": kept}
+    return Terms.model_validate(found | {"weights": weights.round(6).tolist()})
 
 
 def term_rows(column: Column, feature: Terms) -> sp.csc_array:

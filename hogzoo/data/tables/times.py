@@ -78,7 +78,7 @@ def read_moments(numbers: Numbers, name: str) -> np.ndarray:
 def _midnight(date: str, forms: tuple[str, ...]) -> float:
     if not date:
         return 0
-    plain = re.sub(r"[-/., ]+", " ", date)
+    plain = re.sub(r"[-/., ]+", " ", date).lower().replace("sept ", "sep ")
     for form in forms:
         with suppress(ValueError):
             return (datetime.strptime(plain, form) - datetime(1970, 1, 1)).total_seconds()
