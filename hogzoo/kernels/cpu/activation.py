@@ -24,11 +24,12 @@ from hogzoo.kernels.cpu.runtime import (
     share,
     view,
 )
-from hogzoo.kernels.cpu.simd import drop, fma, load, store, zero_unless_positive, zeros
+from hogzoo.kernels.cpu.simd import drop, fma, load, prefetch, store, zero_unless_positive, zeros
 from hogzoo.kernels.cpu.simd_heads import fold, repeat
 
 _MATRIX = "f4[:, :]"
 _REGISTER = LANES // 4
+_RUN = 8
 
 
 @built_once
@@ -55,8 +56,16 @@ def _mask_kernel() -> Kernel:
 
 
 @numba.njit(inline="always")
+def _fetch_later_row(matrix: Array, row: int, column: int) -> None:
+    """The processor does not foresee a walk along two rows at once."""
+    for line in range(0, LANES, 16):
+        prefetch(matrix, row + _RUN, column + line)
+
+
+@numba.njit(inline="always")
 def _active(hidden: Array, row: int, column: int, seed: int, threshold: int) -> Any:
     """A tile of ``dropout(relu(hidden))``, not yet rescaled."""
+    _fetch_later_row(hidden, row, column)
     tile = load(hidden, row, column, hidden.shape[1] - column, zeros(hidden, LANES))
     tile = zero_unless_positive(tile, tile)
     if threshold:
@@ -110,15 +119,20 @@ def _project_backward_kernel() -> Kernel:
         threshold: int,
     ) -> None:
         width, chunks = hidden.shape[1], len(weight_grads)
+        tiles = -(-width // LANES)
         for chunk in prange(chunks):
             zero = zeros(hidden, LANES)
             weight_grad = weight_grads[chunk]
             low, high = share(len(hidden), chunk, chunks)
-            for first in range(low, high, 2):
-                second = min(first + 1, high - 1)
-                for column in range(0, width, LANES):
+            # A tile of the weights and of their gradient stays in cache for a run of rows.
+            for run in range(-(-(high - low) // _RUN) * tiles):
+                top, column = low + run // tiles * _RUN, run % tiles * LANES
+                for first in range(top, min(top + _RUN, high), 2):
+                    second = min(first + 1, high - 1)
                     count, upper_sum, lower_sum = width - column, zero, zero
                     upper, lower = _active(hidden, first, column, seed, threshold), zero
+                    _fetch_later_row(hidden_grad, first, column)
+                    _fetch_later_row(hidden_grad, second, column)
                     if second > first:
                         lower = _active(hidden, second, column, seed, threshold)
                     for output in range(np.uint64(len(weight))):
@@ -152,7 +166,8 @@ def mask(values: Tensor, gate: Tensor | None, rate: float, seed: int) -> Tensor:
 def _by_output(weight: Tensor, rate: float, outputs: int) -> Array:
     """A row for each output, padded with zeros, and with dropout's rescaling folded in."""
     width = weight.shape[0]
-    rows = aligned_array(outputs, -(-width // LANES) * LANES)
+    # An odd number of tiles spreads the rows over the cache's sets.
+    rows = aligned_array(outputs, (-(-width // LANES) | 1) * LANES)
     rows.fill(0)
     np.multiply(weight.numpy(force=True).T, 1 / (1 - rate), out=rows[: weight.shape[1], :width])
     return rows

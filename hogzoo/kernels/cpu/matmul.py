@@ -20,7 +20,7 @@ from hogzoo.kernels.cpu.runtime import (
     share,
     view,
 )
-from hogzoo.kernels.cpu.simd import fma, load, store, zeros
+from hogzoo.kernels.cpu.simd import fma, load, prefetch, store, zeros
 
 # Six rows of this many lanes fill three quarters of the registers.
 _LANES = 64 if CAPABILITY == "AVX512" else 16
@@ -31,14 +31,14 @@ _WORTHWHILE = 1 << 20
 
 
 @built_once
-def _kernel(lanes: int) -> Kernel:
+def _kernel(lanes: int, turned: bool) -> Kernel:
     def multiply(
         left: Array, right: Array, start: Array, out: Array, panels: Array, depth: int
     ) -> None:
         chunks, (height, inner), width = len(panels), left.shape, right.shape[1]
         splits_inner = len(out) > 1
         for chunk in prange(chunks):
-            zero = zeros(right, lanes)
+            zero, by_step = zeros(right, lanes), left.T
             top, bottom = (0, height) if splits_inner else share(height, chunk, chunks)
             begin, end = share(inner, chunk, chunks) if splits_inner else (0, inner)
             target, panel = out[np.int64(chunk) if splits_inner else 0], panels[chunk]
@@ -68,6 +68,8 @@ def _kernel(lanes: int) -> Kernel:
                         for k in range(steps):
                             tile = load(panel, first + k, 0, lanes, zero)
                             at = np.uint64(base + k)
+                            if turned:  # the processor does not foresee this order
+                                prefetch(by_step, base + k + depth, r5)
                             s0 = fma(left[np.uint64(r0), at], tile, s0)
                             s1 = fma(left[np.uint64(r1), at], tile, s1)
                             s2 = fma(left[np.uint64(r2), at], tile, s2)
@@ -83,7 +85,7 @@ def _kernel(lanes: int) -> Kernel:
 
     matrix, stack = "f4[:, :]", "f4[:, :, ::1]"
     return compile_parallel(
-        multiply, f"void({matrix}, {matrix}, {matrix}, {stack}, {stack}, i8)", lanes
+        multiply, f"void({matrix}, {matrix}, {matrix}, {stack}, {stack}, i8)", lanes, turned
     )
 
 
@@ -106,14 +108,15 @@ def matmul(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     lanes = min(max(1 << (width - 1).bit_length(), 16), _LANES)
     tiles = -(-width // lanes)
     depth = min(inner, max(64, _PANEL_BYTES // (4 * lanes * tiles)))
-    if left.stride(1) != 1:  # each step reads another cache line, which the next rows need again
+    turned = left.stride(1) != 1
+    if turned:  # each step reads another cache line, which the next rows need again
         depth = min(depth, _TURNED_DEPTH)
     # A weight gradient has few rows and a long inner axis, so threads sum parts of that.
     parts = chunks if inner > max(4 * height, chunks) else 1
     out = empty(parts, height, width, dtype=torch.float32) if parts > 1 else None
     result = empty(height, width, dtype=torch.float32)
     right_array = view(right)
-    _kernel(lanes)(
+    _kernel(lanes, turned)(
         left.numpy(force=True),
         right_array,
         right_array[:0] if bias is None else view(bias.expand(height, width)),
