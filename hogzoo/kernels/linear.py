@@ -16,8 +16,8 @@ from hogzoo.kernels.features import Features, Rectified, SparseRows, as_features
 from hogzoo.kernels.reuse import shared_product
 from hogzoo.kernels.sparse import needs_grad, spmm
 
-NARROW = 16
-"""Up to this many outputs, a product is limited by reading its input, and fuses with ReLU."""
+NARROW = 40
+"""Up to this many outputs, a product is quicker fused with ReLU and dropout than apart."""
 
 
 class _Project(torch.autograd.Function):

@@ -15,6 +15,7 @@ from hogzoo.nn import reference
 
 # Multiply-adds of a dense product that take as long as one of a sparse product.
 _SPARSE_COST = 4
+_ONE_VECTOR = 16
 
 
 def check_rows(name: str, tensor: Features, expected: int, unit: str) -> None:
@@ -164,22 +165,35 @@ def propagate_linear(
     csr, (inputs, outputs) = csr_of(graph, feat.device), weight.shape
     check_rows("feat", feat, csr.columns, "source nodes")
     feat = kernels.as_features(feat)
+    product_first = csr.columns * inputs * outputs + _SPARSE_COST * csr.entries * outputs
+    sum_first = csr.rows * inputs * outputs + _SPARSE_COST * csr.entries * inputs
+    summed = None
+    if sum_first < product_first and not isinstance(feat, SparseRows):
+        feat = feat.to_dense() if isinstance(feat, Rectified) else feat
+        summed = weighted_sum(graph, feat, edge_weight, backend)
+
     if root_weight is not None:
         if dst_feat is None:
             check_destinations_lead(graph, csr)
-        if dst_feat is None and csr.rows == csr.columns and 2 * outputs <= kernels.NARROW:
+            dst_feat = feat if csr.rows == csr.columns else feat[: csr.rows]
+        check_rows("The destinations' feat", dst_feat, csr.rows, "destination nodes")
+        # Where one side is narrow, a single product saves a pass over the wide side.
+        narrow = kernels.NARROW if isinstance(feat, Rectified) else _ONE_VECTOR
+        if summed is None and dst_feat is feat and 2 * outputs <= narrow:
             both = kernels.linear(feat, torch.cat([root_weight, weight], 1))
             own, messages = both.split(outputs, 1)
             start = own if bias is None else own + bias
             return weighted_sum(graph, messages, edge_weight, backend, start=start)
-        if dst_feat is None:
-            dst_feat = feat if csr.rows == csr.columns else feat[: csr.rows]
-        check_rows("The destinations' feat", dst_feat, csr.rows, "destination nodes")
+        if (
+            summed is not None
+            and dst_feat is feat
+            and isinstance(feat, Tensor)
+            and 4 * inputs <= outputs
+        ):
+            both = torch.cat([feat, summed], 1)
+            return kernels.linear(both, torch.cat([root_weight, weight]), bias)
         bias = kernels.linear(dst_feat, root_weight, bias)
 
-    product_first = csr.columns * inputs * outputs + _SPARSE_COST * csr.entries * outputs
-    sum_first = csr.rows * inputs * outputs + _SPARSE_COST * csr.entries * inputs
-    if isinstance(feat, SparseRows) or product_first <= sum_first:
+    if summed is None:
         return weighted_sum(graph, kernels.linear(feat, weight), edge_weight, backend, start=bias)
-    dense = feat.to_dense() if isinstance(feat, Rectified) else feat
-    return kernels.linear(weighted_sum(graph, dense, edge_weight, backend), weight, bias)
+    return kernels.linear(summed, weight, bias)

@@ -48,7 +48,9 @@ def test_sparse_rows_are_picked_and_stacked_like_dense_ones():
 
 
 @pytest.mark.parametrize("rate", [0, 0.3])
-@pytest.mark.parametrize("shape", [(5, 3, 2), (700, 100, 7), (300, 256, 16), (50, 70, 40)])
+@pytest.mark.parametrize(
+    "shape", [(5, 3, 2), (700, 100, 7), (300, 256, 16), (51, 70, 39), (50, 70, 41)]
+)
 def test_relu_and_dropout_fused_into_a_linear_layer(rate, shape):
     rows, width, outputs = shape
 
