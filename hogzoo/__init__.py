@@ -8,6 +8,7 @@ import _hogzoo_dgl_repair
 from hogzoo.errors import HogzooError as HogzooError
 
 if TYPE_CHECKING:
+    from hogzoo.accelerating import accelerate as accelerate
     from hogzoo.comparing.compare import compare as compare
     from hogzoo.comparing.compare import load_comparison as load_comparison
     from hogzoo.data import Dataset as Dataset
@@ -39,6 +40,7 @@ _HOMES = {
     "Dataset": "data",
     "Result": "runs.run",
     "Run": "runs.run",
+    "accelerate": "accelerating",
     "adapt": "models.adapter",
     "compare": "comparing.compare",
     "doctor": "inspecting.doctor",

@@ -5,8 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal
 
@@ -15,6 +14,9 @@ import torch
 from pydantic import create_model
 from torch import Tensor, nn
 
+from hogzoo.accelerating.hosted import NeedsCudaDGL, dgl_runs_on
+from hogzoo.accelerating.sparse_features import SparseFeatures, written_out
+from hogzoo.accelerating.switch import accelerate, noting_routes, through_backward
 from hogzoo.core import (
     MODELS,
     OPTIMISER_SPACE,
@@ -26,11 +28,12 @@ from hogzoo.core import (
     SearchSpace,
     Settings,
     Sizes,
-    Source,
 )
 from hogzoo.errors import SettingError
 from hogzoo.graph import Neighbours
-from hogzoo.graph.bridge import cached_on
+from hogzoo.graph.bridge import cached_on, csr_of
+from hogzoo.kernels import SparseRows
+from hogzoo.kernels.memory import CPU
 from hogzoo.models.probing import Probe
 
 Factory = Callable[..., nn.Module]
@@ -42,6 +45,8 @@ _OPTIONS_OF_TRAIN = {
     "split",
     "splits",
     "seed",
+    "seeds",
+    "refit",
     "device",
     "backend",
     "batch_size",
@@ -51,6 +56,10 @@ _OPTIONS_OF_TRAIN = {
     "resume",
     "overwrite",
     "progress",
+    "callbacks",
+    "optimiser",
+    "scheduler",
+    "metrics",
 }
 
 
@@ -61,19 +70,23 @@ def _depth(probe: Probe, call: str) -> int | None:
     return probe.reach() if call == "graph" else probe.blocks_used()
 
 
-@dataclass(frozen=True)
-class _Dense:
-    def __call__(self, source: Source) -> Tensor:
-        return source.features.to_dense()
+def _for_a_module(graph: dgl.DGLGraph, device: torch.device) -> dgl.DGLGraph:
+    def build() -> dgl.DGLGraph:
+        wide = graph.long()
+        cached_on(wide, CPU, lambda: csr_of(graph))
+        return wide.to(device)
+
+    # `long` returns an int64 graph itself, which must not keep itself alive.
+    if graph.idtype == torch.int64:
+        return graph.to(device).local_var()
+    return cached_on(graph, ("for a module", device), build).local_var()
 
 
-@cache
-def _dgl_runs_on(device: torch.device) -> bool:
-    try:
-        dgl.graph(([0], [0])).to(device)
-    except dgl.DGLError:
-        return False
-    return True
+def _fresh(x: Tensor | SparseRows) -> Tensor:
+    """Features that the module may overwrite."""
+    if isinstance(x, SparseRows):
+        return SparseFeatures.of(x) if x.device == CPU else x.to_dense()
+    return x.clone()
 
 
 class Adapted(Model):
@@ -110,18 +123,25 @@ class Adapted(Model):
         return Needs(
             cls._steps(config),
             {"edges": Neighbours("none", config.self_loops, config.direction)},
-            {"x": _Dense()},
             whole_graph=config.call == "graph",
             layer_wise=False,
+            feature_floats=1,
         )
 
     @classmethod
     def runs_on(cls, device: torch.device) -> bool:
-        return _dgl_runs_on(device)
+        if dgl_runs_on(device):
+            return True
+        with accelerate():
+            return not cls._probe(cls.Config()).fails_only_on(device)
+
+    def backend_used(self, planned: str) -> str:
+        return planned if self._routes or not self._has_run else "dgl"
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)
-        self.sizes, self._checked = sizes, False
+        self.sizes, self._checked, self._has_run = sizes, False, False
+        self._routes: set[Any] = set()
         if torch.empty(0).is_meta:
             return  # only counting parameters, which not every module survives
         self.module = self._build(config, sizes.features, sizes.classes)
@@ -138,17 +158,18 @@ class Adapted(Model):
         if not isinstance(logits, Tensor) or logits.shape != shape:
             found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
             raise SettingError(f"{self.name} must return logits of shape {shape}, not {found}.")
+        self._has_run = True
+        through_backward(logits)
         return Output(logits)
 
-    def _call(self, graphs: list[dgl.DGLGraph], x: Tensor) -> Any:
-        def for_module(graph: dgl.DGLGraph) -> dgl.DGLGraph:
-            key = "for a module", x.device
-            return cached_on(graph, key, lambda: graph.long().to(x.device)).local_var()
-
+    def _call(self, graphs: list[dgl.DGLGraph], x: Tensor | SparseRows) -> Any:
         by_graph = self.config.call == "graph"
-        structure = for_module(graphs[0]) if by_graph else [for_module(graph) for graph in graphs]
         try:
-            return self.module(structure, x.clone())
+            with accelerate(), noting_routes(self._routes):
+                given = [_for_a_module(graph, x.device) for graph in graphs[: by_graph or None]]
+                return written_out(self.module(given[0] if by_graph else given, _fresh(x)))
+        except NeedsCudaDGL as error:
+            raise SettingError(f"{self.name} failed. {error} Or set the device to cpu.") from error
         except (
             dgl.DGLError,
             AttributeError,
@@ -157,9 +178,9 @@ class Adapted(Model):
             TypeError,
             ValueError,
         ) as error:
-            given = "a graph" if by_graph else f"a list of {len(graphs)} blocks"
+            taken = "a graph" if by_graph else f"a list of {len(graphs)} blocks"
             raise SettingError(
-                f"{self.name} failed when called with {given} and the features "
+                f"{self.name} failed when called with {taken} and the features "
                 f"({type(error).__name__}: {error}). The settings call=graph|blocks and steps=N "
                 "say how it is called."
             ) from error

@@ -8,7 +8,9 @@ import dgl
 import torch
 from torch import Tensor, nn
 
+from hogzoo.core.seeding import seeded
 from hogzoo.kernels import use_backend
+from hogzoo.kernels.memory import CPU
 
 _MOST_BLOCKS = 256
 _LONGEST_REACH = 64
@@ -40,16 +42,25 @@ class Probe:
     def features(self, nodes: int) -> Tensor:
         return torch.randn(nodes, self.in_feats, generator=torch.Generator().manual_seed(0))
 
-    def outputs(self, *calls: tuple[Any, Tensor], device: str = "cpu") -> list[Tensor] | None:
+    def outputs(
+        self, *calls: tuple[Any, Tensor], device: torch.device = CPU
+    ) -> list[Tensor] | None:
         """A new module's output for each call, or None if it fails, as users' code may."""
-        with torch.random.fork_rng([]), torch.no_grad():
-            torch.default_generator.manual_seed(0)
+        with seeded(device), torch.no_grad(), use_backend("dgl" if device == CPU else "auto"):
             try:
-                with use_backend("dgl" if device == "cpu" else "auto"):
-                    module = self.build().to(device).eval()
-                    return [module(structure, feat.to(device)).cpu() for structure, feat in calls]
+                module = self.build().to(device).eval()
+                return [module(structure, feat.to(device)).cpu() for structure, feat in calls]
             except Exception:
                 return None
+
+    def fails_only_on(self, device: torch.device) -> bool:
+        """Whether a call that works on the CPU, on a graph or on blocks, fails on ``device``."""
+        graph, feat = path(4, self.self_loops), self.features(4)
+        moved, count = graph.to(device), self.blocks_used() or 2
+        return any(
+            self.outputs((here, feat.clone())) and not self.outputs((there, feat), device=device)
+            for here, there in ((graph, moved), ([graph] * count, [moved] * count))
+        )
 
     def blocks_used(self) -> int | None:
         """The most blocks that the module works through. None if it takes any number, or fails."""
