@@ -85,7 +85,9 @@ def _for_a_module(graph: dgl.DGLGraph, device: torch.device) -> dgl.DGLGraph:
 def _fresh(x: Tensor | SparseRows) -> Tensor:
     """Features that the module may overwrite."""
     if isinstance(x, SparseRows):
-        return SparseFeatures.of(x) if x.device == CPU else x.to_dense()
+        return (
+            SparseFeatures.of(x) if x.device == CPU and not x.values.requires_grad else x.to_dense()
+        )
     return x.clone()
 
 
