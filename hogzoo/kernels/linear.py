@@ -19,6 +19,9 @@ from hogzoo.kernels.sparse import needs_grad, spmm
 NARROW = 40
 """Up to this many outputs, a product is quicker fused with ReLU and dropout than apart."""
 
+# Sharing a product copies and compares the weights, which costs as much as this many reads.
+_SHARED_FROM_READS = 24
+
 
 class _Project(torch.autograd.Function):
     @staticmethod
@@ -128,7 +131,8 @@ def _sparse_product(features: SparseRows, weight: Tensor, bias: Tensor | None) -
     if values.requires_grad:
         return spmm(backend, csr, values, weight, start)
     product = partial(ops.spmm, backend, *csr.tensors, values, weight, start)
-    compute = shared_product(features, weight, bias, product)
+    is_costly = csr.entries >= _SHARED_FROM_READS * csr.columns
+    compute = shared_product(features, weight, bias, product) if is_costly else product
     if needs_grad(weight, bias):
         return _SparseProduct.apply(compute, backend, features, weight, bias)
     return compute()

@@ -73,12 +73,33 @@ def _active(hidden: Array, row: int, column: int, seed: int, threshold: int) -> 
     return tile
 
 
+@numba.njit(cache=True, nogil=True)
+def _tiled(weight: Array, scale: float, lanes: int, run: int) -> Array:
+    """``scale * weight``, padded with zeros, as rows of ``lanes`` that start on cache lines.
+
+    A row has ``run`` inputs for each of ``lanes // run`` outputs. Further outputs come next.
+    """
+    (inputs, outputs), each = weight.shape, lanes // run
+    groups = -(-outputs // each)
+    size = -(-inputs // run) * groups * lanes
+    raw = np.zeros(size + 16, np.float32)
+    first = -np.int64(raw.ctypes.data) % 64 // 4
+    tiles = raw[first : first + size].reshape(size // lanes, lanes)
+    for output in range(outputs):
+        for base in range(0, inputs, run):
+            row, lane = base // run * groups + output // each, output % each * run
+            for step in range(min(run, inputs - base)):
+                tiles[row, lane + step] = scale * weight[base + step, output]
+    return tiles
+
+
 @built_once
 def _project_kernel() -> Kernel:
     def project(
         hidden: Array, weight: Array, out: Array, scratch: Array, seed: int, threshold: int
     ) -> None:
         width, outputs, chunks = hidden.shape[1], out.shape[1], len(scratch)
+        groups = -(-outputs // 4)
         for chunk in prange(chunks):
             zero, short, four = zeros(hidden, LANES), zeros(hidden, _REGISTER), zeros(hidden, 4)
             rows = scratch[chunk]
@@ -89,22 +110,19 @@ def _project_kernel() -> Kernel:
                 for column in range(0, width, LANES):
                     store(rows, 0, column, LANES, _active(hidden, first, column, seed, threshold))
                     store(rows, 1, column, LANES, _active(hidden, second, column, seed, threshold))
-                for output in range(0, outputs, 4):
+                for group in range(groups):
                     upper, lower = zero, zero
-                    for column in range(0, width, _REGISTER):
-                        factors = load(weight, output // 4, 4 * column, LANES, zero)
-                        upper = fma(
-                            repeat(load(rows, 0, column, _REGISTER, short), zero), factors, upper
-                        )
-                        lower = fma(
-                            repeat(load(rows, 1, column, _REGISTER, short), zero), factors, lower
-                        )
-                    store(out, first, output, outputs - output, fold(upper, four))
-                    store(out, second, output, outputs - output, fold(lower, four))
+                    for step in range(-(-width // _REGISTER)):
+                        factors = load(weight, step * groups + group, 0, LANES, zero)
+                        above = load(rows, 0, step * _REGISTER, _REGISTER, short)
+                        below = load(rows, 1, step * _REGISTER, _REGISTER, short)
+                        upper = fma(repeat(above, zero), factors, upper)
+                        lower = fma(repeat(below, zero), factors, lower)
+                    store(out, first, 4 * group, outputs - 4 * group, fold(upper, four))
+                    store(out, second, 4 * group, outputs - 4 * group, fold(lower, four))
 
-    return compile_parallel(
-        project, f"void({_MATRIX}, {_MATRIX}, {_MATRIX}, f4[:, :, ::1], i8, i8)"
-    )
+    signature = f"void({_MATRIX}, f4[:, ::1], {_MATRIX}, f4[:, :, ::1], i8, i8)"
+    return compile_parallel(project, signature)
 
 
 @built_once
@@ -119,10 +137,11 @@ def _project_backward_kernel() -> Kernel:
         threshold: int,
     ) -> None:
         width, chunks = hidden.shape[1], len(weight_grads)
-        tiles = -(-width // LANES)
+        tiles, outputs = -(-width // LANES), grad.shape[1]
         for chunk in prange(chunks):
             zero = zeros(hidden, LANES)
             weight_grad = weight_grads[chunk]
+            weight_grad[:] = 0
             low, high = share(len(hidden), chunk, chunks)
             # A tile of the weights and of their gradient stays in cache for a run of rows.
             for run in range(-(-(high - low) // _RUN) * tiles):
@@ -135,16 +154,15 @@ def _project_backward_kernel() -> Kernel:
                     _fetch_later_row(hidden_grad, second, column)
                     if second > first:
                         lower = _active(hidden, second, column, seed, threshold)
-                    for output in range(np.uint64(len(weight))):
-                        above, below = (
-                            grad[np.uint64(first), output],
-                            grad[np.uint64(second), output],
-                        )
-                        factors = load(weight, output, column, LANES, zero)
+                    for output in range(np.uint64(outputs)):
+                        above = grad[np.uint64(first), output]
+                        below = grad[np.uint64(second), output]
+                        at = run % tiles * outputs + np.int64(output)
+                        factors = load(weight, at, 0, LANES, zero)
                         upper_sum = fma(above, factors, upper_sum)
                         lower_sum = fma(below, factors, lower_sum)
-                        so_far = fma(above, upper, load(weight_grad, output, column, LANES, zero))
-                        store(weight_grad, output, column, LANES, fma(below, lower, so_far))
+                        so_far = fma(above, upper, load(weight_grad, at, 0, LANES, zero))
+                        store(weight_grad, at, 0, LANES, fma(below, lower, so_far))
                     store(
                         hidden_grad, second, column, count, zero_unless_positive(lower, lower_sum)
                     )
@@ -163,31 +181,14 @@ def mask(values: Tensor, gate: Tensor | None, rate: float, seed: int) -> Tensor:
     return out
 
 
-def _by_output(weight: Tensor, rate: float, outputs: int) -> Array:
-    """A row for each output, padded with zeros, and with dropout's rescaling folded in."""
-    width = weight.shape[0]
-    # An odd number of tiles spreads the rows over the cache's sets.
-    rows = aligned_array(outputs, (-(-width // LANES) | 1) * LANES)
-    rows.fill(0)
-    np.multiply(weight.numpy(force=True).T, 1 / (1 - rate), out=rows[: weight.shape[1], :width])
-    return rows
-
-
 def project(hidden: Tensor, weight: Tensor, rate: float, seed: int) -> Tensor:
     """``dropout(relu(hidden)) @ weight``."""
-    (rows, width), groups = hidden.shape, -(-weight.shape[1] // 4)
-    out, weights = (
-        empty(rows, weight.shape[1], dtype=torch.float32),
-        _by_output(weight, rate, 4 * groups),
-    )
-    # A register of each of four outputs in turn.
-    padded = weights.shape[1]
-    interleaved = aligned_array(groups, padded // _REGISTER, 4, _REGISTER)
-    interleaved[:] = weights.reshape(groups, 4, padded // _REGISTER, _REGISTER).swapaxes(1, 2)
+    rows, width = hidden.shape
+    out = empty(rows, weight.shape[1], dtype=torch.float32)
+    weights = _tiled(weight.numpy(force=True), 1 / (1 - rate), LANES, _REGISTER)
     # Spare rows keep the threads out of each other's cache lines.
-    scratch = aligned_array(chunks_for(rows * width), 16, padded)
-    arrays = view(hidden), interleaved.reshape(groups, 4 * padded), out.numpy(), scratch
-    _project_kernel()(*arrays, seed, drop_threshold(rate))
+    scratch = aligned_array(chunks_for(rows * width), 16, -(-width // LANES) * LANES)
+    _project_kernel()(view(hidden), weights, out.numpy(), scratch, seed, drop_threshold(rate))
     return out
 
 
@@ -195,13 +196,12 @@ def project_backward(
     hidden: Tensor, weight: Tensor, grad: Tensor, rate: float, seed: int
 ) -> tuple[Tensor, Tensor]:
     """The gradients of ``hidden`` and ``weight``."""
-    hidden_grad, weights = (
-        empty(*hidden.shape, dtype=torch.float32),
-        _by_output(weight, rate, weight.shape[1]),
-    )
-    parts = aligned_array(chunks_for(hidden.numel()), *weights.shape)
-    parts.fill(0)
+    (rows, width), outputs = hidden.shape, weight.shape[1]
+    hidden_grad = empty(rows, width, dtype=torch.float32)
+    weights = _tiled(weight.numpy(force=True), 1 / (1 - rate), LANES, LANES)
+    parts = aligned_array(chunks_for(rows * width), *weights.shape)
     arrays = view(hidden), weights, grad.numpy(force=True), hidden_grad.numpy(), parts
     _project_backward_kernel()(*arrays, seed, drop_threshold(rate))
-    weight_grad = np.divide(parts.sum(0)[:, : hidden.shape[1]].T, np.float32(1 - rate), order="C")
+    tiles = parts.sum(0).reshape(-(-width // LANES), outputs, LANES) / np.float32(1 - rate)
+    weight_grad = tiles.swapaxes(1, 2).reshape(len(tiles) * LANES, outputs)[:width]
     return hidden_grad, torch.from_numpy(weight_grad)
