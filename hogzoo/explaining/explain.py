@@ -11,6 +11,7 @@ from torch import Tensor
 from hogzoo.core.metrics import roc_auc
 from hogzoo.errors import SettingError
 from hogzoo.explaining.by_task import VIEWS
+from hogzoo.explaining.columns import column_effects
 from hogzoo.explaining.influence import influence_on
 from hogzoo.graph import adjacency, csr_of
 from hogzoo.reports.explain import explanation_page
@@ -24,6 +25,7 @@ from hogzoo.reports.explain_record import (
     Scored,
 )
 from hogzoo.reports.page import check_replaceable
+from hogzoo.runs.checks import whole_number
 from hogzoo.runs.run import Run
 from hogzoo.runs.store import one_run
 from hogzoo.saving.files import Location
@@ -43,14 +45,18 @@ def explain(
     *,
     node: str | int | None = None,
     points: int = 2000,
+    columns: int | None = None,
 ) -> Explanation:
     """Measure a run, or a run's folder, and write ``explain.html`` into the folder ``out``.
 
     ``node`` is an id as in ``predictions.csv``; by default, a test node of median degree.
-    ``points`` is the most nodes in the t-SNE, and 0 skips it. Without ``out`` nothing is written.
+    ``points`` is the most nodes in the t-SNE, and ``columns`` the most columns to measure; 0
+    skips either. Without ``out`` nothing is written.
     """
     if not isinstance(points, int) or points < 0:
         raise SettingError(f"points is a number of nodes, or 0 for no t-SNE; not {points!r}.")
+    if columns is not None:
+        whole_number("columns", columns, 0)
     path = None if out is None else Path(out).expanduser() / PAGE
     if path:
         check_replaceable(path)
@@ -79,6 +85,9 @@ def explain(
         scored=scored if held_out else None,
         confusion=_confusion(scored) if held_out and run.task.has_classes else None,
         pictures=measurer.view.pictures if held_out else (),
+        columns=None
+        if columns == 0
+        else column_effects(run, measurer.scored, chosen, measurer.output(values), columns),
         node=measurer.describe(chosen, values),
         path=path,
     )
@@ -149,9 +158,12 @@ class _Measurer:
         decided = task.rows(task.decide(values[:-1]))
         return Scored(truth.numpy(), values[:-1].numpy(), decided.numpy()), values[-1:]
 
+    def output(self, values: Tensor) -> int:
+        """The column of one node's ``values`` that is explained."""
+        return int(self.task.decide(values) if self.task.has_classes else values.argmax())
+
     def describe(self, node: int, values: Tensor) -> ChosenNode:
-        task = self.task
-        column = int(task.decide(values) if task.has_classes else values.argmax())
+        task, column = self.task, self.output(values)
         return ChosenNode(
             id=self.ids[node],
             label=self._label(node),

@@ -33,6 +33,7 @@ def explanation_page(explanation: Explanation) -> Page:
         )
     for picture in explanation.pictures:
         _SECTIONS[picture](page, explanation)
+    _columns(page, explanation)
     _node(page, explanation.node)
     page.heading("Settings")
     page.note(", ".join(f"{name}={value}" for name, value in explanation.settings.items()))
@@ -166,6 +167,28 @@ _SECTIONS = {
     "calibration": _calibration,
     "residuals": _residuals,
 }
+
+
+def _columns(page: Page, explanation: Explanation) -> None:
+    if (columns := explanation.columns) is None:
+        return
+    page.heading("Columns")
+    page.paragraph(
+        "Each column in turn is blanked on every node. The table has the mean change in the "
+        "predicted probabilities or numbers, what the score loses, and what the column adds to "
+        f"the prediction for node {explanation.node.id}. Columns that repeat each other can each "
+        "look unimportant."
+    )
+    if len(columns.effects) < columns.total:
+        page.note(
+            f"These {len(columns.effects)} of {columns.total:,} vary most with the predictions."
+        )
+    metric = explanation.metric
+    rows = [
+        (each.name, f"{each.change:.3g}", score_text(metric, each.score), f"{each.node:+.3g}")
+        for each in columns.effects
+    ]
+    page.table(("Column", "Mean change", f"Loss of {metric}", "For this node"), rows)
 
 
 def _node(page: Page, node: ChosenNode) -> None:

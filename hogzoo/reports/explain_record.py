@@ -81,6 +81,27 @@ class Influences:
 
 
 @dataclass(frozen=True)
+class ColumnEffect:
+    """What is lost when one column is blanked on every node."""
+
+    name: str
+    change: float
+    """The mean over the scored nodes of the largest change in a probability, or in the number."""
+    score: float | None
+    """How much worse their score gets; None after a refit, or with a metric of your own."""
+    node: float
+    """What the column adds to the chosen node's probability or number."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    effects: tuple[ColumnEffect, ...]
+    """The largest ``change`` first."""
+    total: int
+    """How many columns there are, measured or not."""
+
+
+@dataclass(frozen=True)
 class ChosenNode:
     id: str
     label: str | None
@@ -120,6 +141,7 @@ class Explanation:
     """Counts of the scored nodes, true class x predicted class; None without classes."""
     pictures: tuple[str, ...]
     """Those that suit the task."""
+    columns: Columns | None
     node: ChosenNode
     path: Path | None
     """The page, if one was written."""
