@@ -24,7 +24,7 @@ from hogzoo.runs.request import Request
 from hogzoo.runs.runner import Runner
 from hogzoo.training import Preparer, Trainer
 
-GRAPHS = "cora,pubmed,chameleon-filtered,minesweeper,tolokers,dense-128"
+GRAPHS = "texas,cora,pubmed,minesweeper,tolokers,dense-128"
 OPERATIONS = {"torch": InTorch, "DGL": InDGL, "PyG": InPyG}
 Forward = Callable[[Tensor | None], list[Tensor]]
 
@@ -79,11 +79,9 @@ def _epoch(
     return epoch
 
 
-def _fastest(epochs: list[Callable[[], float]]) -> Callable[[], float]:
-    if len(epochs) == 1:
-        return epochs[0]
+def _fastest(epochs: list[Callable[[], float]]) -> tuple[float, Callable[[], float]]:
     trial = race({str(at): epoch for at, epoch in enumerate(epochs)}, seconds=0.05, rounds=1)
-    return epochs[int(min(trial, key=trial.get))]
+    return min(trial.values()), epochs[int(min(trial, key=trial.get))]
 
 
 def _time(
@@ -91,7 +89,7 @@ def _time(
 ) -> dict[str, float]:
     data = load(name)
     trainer = full_batch_trainer(model, data, settings)
-    sides = {OURS: trainer.epoch}
+    trials, sides = {}, {}
     for peer in peers:
         ways = list(_ways(peer, model, trainer, data.features.to_dense()))
         if compiled:
@@ -99,8 +97,10 @@ def _time(
             again = _ways(peer, model, trainer, data.features.to_dense())
             ways += [(module, torch.compile(forward, dynamic=False)) for module, forward in again]
         if ways:
-            sides[peer] = _fastest([_epoch(trainer, data, *way) for way in ways])
-    return with_strongest(race(sides, seconds=0.45))
+            trials[peer], sides[peer] = _fastest([_epoch(trainer, data, *way) for way in ways])
+    # A peer that is far behind keeps its time from the trial.
+    close = {peer: sides[peer] for peer in sides if trials[peer] < 2 * min(trials.values())}
+    return with_strongest(trials | race({OURS: trainer.epoch} | close, seconds=0.45))
 
 
 @click.command(help=__doc__)

@@ -154,6 +154,8 @@ def pretend_gpu():
     one_idle_gpu = patch.multiple(
         torch.cuda,
         device_count=lambda: 1,
+        current_device=lambda: 0,
+        set_device=lambda device: None,
         init=lambda: None,
         default_generators=(torch.Generator(),),
         mem_get_info=lambda device: (2**34, 2**34),

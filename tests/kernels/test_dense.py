@@ -5,6 +5,7 @@ from hogzoo import HogzooError
 from hogzoo.kernels import SparseRows, dropout, linear, relu_dropout, use_backend
 from hogzoo.kernels.cpu.buffers import BufferPool, empty
 from hogzoo.kernels.residual import add_normalised
+from hogzoo.kernels.reuse import SharedProducts
 from tests.graphs import assert_close
 from tests.nn.test_functional import check
 
@@ -38,6 +39,18 @@ def test_linear_on_sparse_rows(backend, rows):
             torch.randn(70),
             tolerance=2e-4 if rows < 100 else 3e-3,
         )
+
+
+def test_a_costly_sparse_product_is_shared_with_the_next_training_step():
+    dense, weight = torch.randn(300, 6).relu(), torch.nn.Parameter(torch.randn(6, 4))
+    features = SparseRows.from_tensor(dense)
+    with SharedProducts(features).in_use():
+        with torch.no_grad():
+            scored = linear(features, weight)
+        trained = linear(features, weight)
+    assert trained.data_ptr() == scored.data_ptr()
+    trained.sum().backward()
+    assert_close(weight.grad, dense.T @ torch.ones(300, 4), 1e-3)
 
 
 def test_sparse_rows_are_picked_and_stacked_like_dense_ones():
