@@ -3,7 +3,7 @@
 Its options follow Luo, Shi and Wu, "Classic GNNs are Strong Baselines", NeurIPS 2024.
 """
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -25,6 +25,8 @@ from hogzoo.kernels import Features
 from hogzoo.nn import Linear, dropout, layer_widths, relu_dropout
 from hogzoo.nn.norms import NORMS, Norm
 from hogzoo.nn.readout import Jump, Readout
+
+_RESIDUAL = {"residual": True, "norm": "batch", "readout": "last"}
 
 
 class Stack(Model):
@@ -51,7 +53,7 @@ class Stack(Model):
 
     search_space: ClassVar[SearchSpace] = {
         **OPTIMISER_SPACE,
-        "layers": [2, 3, 5, 8],
+        "layers": [2, 3, 5, 8, 12],
         "hidden": [64, 256],
         "dropout": Range(0, 0.8),
         "input_dropout": Range(0, 0.8),
@@ -60,6 +62,11 @@ class Stack(Model):
         "readout": ["none", "last"],
         "feature_norm": ["none", "l2"],
     }
+    # Depth pays only with residuals, a norm and little regularisation, which draws seldom combine.
+    starting_points: ClassVar[list[dict[str, Any]]] = [
+        {**_RESIDUAL, "layers": 12, "hidden": 64, "dropout": 0.2, "weight_decay": 1e-6},
+        {**_RESIDUAL, "layers": 5, "hidden": 256, "dropout": 0.5},
+    ]
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
         super().__init__(config, sizes)

@@ -25,7 +25,7 @@ from hogzoo.tuning.blinding import blind_preparer
 from hogzoo.tuning.folder import claim, open_storage, write_outcome, writing_to
 from hogzoo.tuning.identity import identity_of
 from hogzoo.tuning.interruption import interruptible
-from hogzoo.tuning.space import distribution_of, draw, space_text
+from hogzoo.tuning.space import contains, distribution_of, draw, first_trials, space_text
 from hogzoo.tuning.trials import Trials, quiet_optuna
 
 # A trial can be pruned after these epochs, and at the end of each split but the last.
@@ -142,11 +142,12 @@ class Search:
 
     def _score(self, trials: Trials, blind: list[Preparer], trial: optuna.Trial) -> float:
         """Optuna sees merits, of which more is better for every metric."""
-        if trial.number:
-            drawn = {name: draw(trial, name, values) for name, values in self.space.items()}
+        if trial.number < len(points := first_trials(self.request, self.space)):
+            trial.set_user_attr("point", drawn := points[trial.number])
+            config = Runner(self.request.with_settings(drawn), blind[0]).config_for(0)
+            self._show(trials, trial.number, config.as_dict())
         else:
-            drawn = {}
-            self._show_defaults(trials, blind[0])
+            drawn = {name: draw(trial, name, values) for name, values in self.space.items()}
         request, scores = self.request.with_settings(drawn), list[float]()
         metric = blind[0].data.metric
 
@@ -174,22 +175,17 @@ class Search:
             scores.append(score)
         return merit(metric, fmean(scores))
 
-    def _show_defaults(self, trials: Trials, preparer: Preparer) -> None:
-        """Tell the sampler where in the space the first trial lies."""
-        defaults = Runner(self.request, preparer).config_for(0).as_dict()
+    def _show(self, trials: Trials, number: int, settings: Mapping[str, Any]) -> None:
+        """Tell the sampler where in the space a trial lies that it did not draw."""
         for name, values in self.space.items():
-            value, distribution = defaults[name], distribution_of(values)
-            if isinstance(values, Range):
-                is_inside = value is not None and values.low <= value <= values.high
-            else:
-                is_inside = value in values
-            if is_inside:
-                position = distribution.to_internal_repr(value)
-                trials.storage.set_trial_param(trials.id_of(0), name, position, distribution)
+            if contains(values, settings[name]):
+                distribution = distribution_of(values)
+                position = distribution.to_internal_repr(settings[name])
+                trials.storage.set_trial_param(trials.id_of(number), name, position, distribution)
 
 
 def _record(trial: FrozenTrial, metric: str) -> Trial:
-    drawn: Mapping[str, Any] = trial.params if trial.number else {}
+    drawn: Mapping[str, Any] = trial.user_attrs.get("point", trial.params)
     val = merit(metric, trial.values[0]) if trial.state == TrialState.COMPLETE else None
     error, approximate = trial.user_attrs.get("error"), "approximate" in trial.user_attrs
     return Trial(trial.number, _STATES[trial.state], val, dict(drawn), error, approximate)

@@ -64,6 +64,22 @@ def _check(request: Request, name: str, values: Values) -> None:
                 request.with_settings({name: value})  # raises, in a user's words
 
 
+def contains(values: Values, value: Any) -> bool:
+    if isinstance(values, Range):
+        return value is not None and values.low <= value <= values.high
+    return value in values
+
+
+def first_trials(request: Request, space: SearchSpace) -> list[dict[str, Any]]:
+    """The defaults, then those of the model's ``starting_points`` that lie in the space."""
+    points: list[dict[str, Any]] = [{}]
+    for point in getattr(request.model, "starting_points", ()):
+        free = {name: value for name, value in point.items() if name not in request.settings}
+        if free not in points and all(contains(space.get(n, []), v) for n, v in free.items()):
+            points.append(free)
+    return points
+
+
 def space_text(space: SearchSpace) -> str:
     """As ``--space`` takes it."""
 

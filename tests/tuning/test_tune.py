@@ -17,6 +17,7 @@ import hogzoo
 from hogzoo.cli.main import main
 from hogzoo.data import UNLABELLED
 from hogzoo.errors import RunError, SettingError, TrainingError
+from hogzoo.models import find_model
 from hogzoo.runs.runner import Runner
 from hogzoo.saving.records import read_settings
 from hogzoo.training import Preparer
@@ -277,3 +278,13 @@ def test_version_1_still_opens_and_a_later_one_is_refused(tmp_path):
     file.write_text(file.read_text().replace('"version": 1', '"version": 2'))
     with pytest.raises(RunError, match="newer hogzoo"):
         read_settings(file)
+
+
+def test_starting_points_follow_the_defaults_where_the_space_has_them(data):
+    def tried(**options):
+        return [t.settings for t in hogzoo.tune("gcn", data, trials=2, epochs=2, **options).trials]
+
+    deep = find_model("gcn").starting_points[0]
+    assert tried() == [{}, deep]
+    assert tried(hidden=8)[1] == {name: deep[name] for name in deep.keys() - {"hidden"}}
+    assert tried(space={"layers": [1, 12]})[1].keys() == {"layers"}
