@@ -12,6 +12,8 @@ from hogzoo.errors import DataError
 Ends = tuple[np.ndarray, np.ndarray]
 TIME = "_TIME"
 """In ndata and edata, under a split by time: when each node or edge appeared, as float64."""
+ADDED = "_ADDED"
+"""In ndata, when predicting: the nodes that only the edges name, if there are any."""
 
 
 def merged_graph(

@@ -66,19 +66,38 @@ def transfer(run: Trained, data: Dataset, use_labels: bool = False) -> Transfer:
     if plan.approximate and not run.plan.approximate:
         notes.append("The graph is too large to score at once, so predictions are approximate.")
     labels = _labels(run, preparer.data, origin, use_labels, notes)
-    problem = preparer.problem_with(model, run.config, run.task.scaled(labels))
-    if FOLD in needs.label_inputs:  # a node stays in the fold that it was trained in
+    moved, problem = moved_onto(run, preparer, origin, labels, plan, notes)
+    sampled = (relation.note for relation in problem.relations.values() if relation.note)
+    return Transfer(moved, problem, plan, data, rows, (" ".join(notes), *sampled))
+
+
+def moved_onto(
+    run: Trained,
+    preparer: Preparer,
+    origin: Tensor,
+    labels: Tensor,
+    plan: BatchPlan,
+    notes: list[str],
+) -> tuple[Model, Problem]:
+    """For a graph whose node i is the run's ``origin[i]``, or ``NEW``."""
+    problem = preparer.problem_with(type(run.model), run.config, run.task.scaled(labels))
+    if FOLD in problem.needs.label_inputs:  # a node stays in the fold that it was trained in
         before = run.problem.inputs[FOLD][origin].masked_fill_(origin == NEW, -1)
         problem.inputs[FOLD] = before.where(before >= 0, problem.inputs[FOLD])
+    if not run.model.edge_parameters() and plan.device == run.plan.device:
+        return run.model, problem
     moved = Moved(run.model, run.problem, problem, origin, preparer.sizes(problem))
     for places in moved.pairs.values():
-        notes.append(
-            f"{int((places != NEW).sum()):,} of {len(places):,} pairs keep what was learned."
-        )
-    sampled = (relation.note for relation in problem.relations.values() if relation.note)
-    return Transfer(
-        moved.model.to(plan.device), problem, plan, data, rows, (" ".join(notes), *sampled)
-    )
+        kept = int((places != NEW).sum())
+        notes += [f"{kept:,} of {len(places):,} pairs keep what was learned."]
+    return moved.model.to(plan.device), problem
+
+
+def known_labels(run: Trained, origin: Tensor) -> Tensor:
+    """The targets that the run was trained on, for such a graph."""
+    labels = run.task.only(run.data.labels, run.labelled)[origin]
+    labels[origin == NEW] = run.task.unknown
+    return labels
 
 
 def _recognised(old: Dataset, data: Dataset, by_id: Tensor) -> tuple[Tensor, list[str]]:
@@ -103,8 +122,7 @@ def _labels(
 ) -> Tensor:
     """The targets that the model may read."""
     task, name, training = run.task, run.model.name, run.labelled
-    labels = task.only(run.data.labels, training)[origin]
-    labels[origin == NEW] = task.unknown
+    labels = known_labels(run, origin)
     kept = int(task.known(labels).sum())
     if use_labels:
         if not (is_given := task.known(data.labels)).any():

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from hogzoo.data.dataset import UNLABELLED
 from hogzoo.data.encoding import column_names
+from hogzoo.data.merging import ADDED
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.paths import suffix
 from hogzoo.data.raw import RawData
@@ -91,6 +92,9 @@ def assemble(tables: GraphTables, options: ReadOptions) -> RawData:
         raw = replace(raw, node_data={**raw.node_data, dgl.NTYPE: types}, node_types=names)
         if type_column:
             notes.append(f"Node types, from column {type_column!r}: {listed(names)}.")
+    if edges.added and options.predicting:
+        is_added = np.arange(len(nodes)) >= len(nodes) - nodes.added
+        raw = replace(raw, node_data={**raw.node_data, ADDED: is_added})
     return replace(raw, notes=(*notes, *edges.notes, *_isolated(index, edges, nodes.added)))
 
 

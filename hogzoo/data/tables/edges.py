@@ -63,7 +63,9 @@ def read_edges(tables: GraphTables, nodes: NodeIndex, options: ReadOptions) -> E
 
     unlisted = options.unlisted or (saved.unlisted if saved else None)
     # A model that was trained on these columns as one kind goes on reading them so.
-    other = other_kind(table, ends, nodes) if not saved or unlisted == "add" else None
+    other = other_kind(table, ends, nodes) if not saved or saved.unlisted == "add" else None
+    if other and saved and saved.node_types and other[1] not in saved.node_types:
+        other = None
     matched = match_ends(table, ends, nodes, unlisted, other)
     table, sources, targets = matched.table, matched.sources, matched.targets
 
