@@ -77,3 +77,5 @@ def _empty(module: ModuleType, blank: dict[str, object], cause: str) -> None:
         del sys.modules[name]
     vars(module).clear()
     vars(module).update(blank, __getattr__=explain, hogzoo_load_error=cause)
+    # DistDGL's server asks of every graph whether it is one of these.
+    vars(module)["FusedCSCSamplingGraph"] = type("FusedCSCSamplingGraph", (), {})

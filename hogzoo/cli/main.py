@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hogzoo import HogzooError, __version__
-from hogzoo.cli import about, compare, explain, inspect, predict, share, train, tune
+from hogzoo.cli import about, compare, explain, inspect, partition, predict, share, train, tune
 
 
 class Refusal(click.ClickException):
@@ -41,6 +41,7 @@ for command in (
     predict.predict,
     share.share,
     inspect.inspect,
+    partition.partition,
     tune.tune,
     compare.compare,
     explain.explain,

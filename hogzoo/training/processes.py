@@ -1,12 +1,14 @@
 """The processes that train one model together. There may be only one."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import socket
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
+import psutil
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
@@ -19,6 +21,26 @@ T = TypeVar("T")
 
 # A dead process closes its sockets and is noticed at once; this is for one that hangs.
 _SILENCE_LIMIT = timedelta(minutes=10)
+
+
+def own_address() -> str:
+    """This machine's address on the way to the job's ``--master-addr``."""
+    master = os.environ["MASTER_ADDR"]
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        try:
+            probe.connect((master, 1))  # finds the route, and sends nothing
+        except OSError as error:
+            raise SettingError(f"There is no IPv4 route to {master}: {error}.") from error
+        return probe.getsockname()[0]
+
+
+def _listen_on_the_jobs_network() -> None:
+    """Gloo would take the address of the host's name, which is often loopback or a public one."""
+    with suppress(SettingError):  # gloo can also use IPv6
+        address = own_address()
+        for interface, found in psutil.net_if_addrs().items():
+            if any(each.address == address for each in found):
+                os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
 
 @contextmanager
@@ -34,6 +56,7 @@ def launched_processes(device: torch.device) -> Iterator[None]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    _listen_on_the_jobs_network()
     dist.init_process_group(backend, timeout=_SILENCE_LIMIT)
     yield
     # Not after an error: that could wait for a process which is gone.
@@ -79,6 +102,16 @@ class Processes:
             raise outcome[0]
         return outcome[0]
 
+    def each(self, action: Callable[[], object]) -> None:
+        """Run ``action`` in every process. If it is refused in one, all get that error."""
+        outcome = None
+        try:
+            action()
+        except HogzooError as error:
+            outcome = error
+        for found in filter(None, self.gather(outcome)):
+            raise found
+
     def require_same(self, what: str, value: Any) -> None:
         if any(other != value for other in self.gather(value)):
             raise SettingError(f"The processes were given different {what}.")
@@ -118,6 +151,23 @@ class Processes:
         parameter.grad = torch.sparse_coo_tensor(
             ids[None], values / self.size, grad.shape, check_invariants=False
         )
+
+    # Here every process holds all of an edge parameter. On a partition it holds a share.
+
+    def whole_norm(self, parameter: nn.Parameter, norm: Tensor) -> Tensor:
+        """The norm of a parameter's gradient, from that of this process's share."""
+        return norm
+
+    def after_step(self) -> None:
+        """The weights have changed, and the gradients are still there."""
+
+    def collected(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Weights and moments by name, which in the first process are whole."""
+        return dict(tensors)
+
+    def divided(self, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """This process's share of those."""
+        return dict(tensors)
 
     def _concatenate(self, mine: Tensor, counts: list[int]) -> Tensor:
         padded = functional.pad(mine, (0, max(counts) - len(mine)))

@@ -33,6 +33,7 @@ class Updates:
             for group, rate in zip(self._groups, self._rates, strict=True):
                 group["lr"] = rate * max(1 - number / self._steps, 0.0)
         loss = self.optimiser.step(lambda: self._gradients(loss_of))  # type: ignore[arg-type, return-value]
+        self._processes.after_step()
         self._drop_gradients()
         return loss  # type: ignore[return-value]
 
@@ -54,10 +55,15 @@ class Updates:
 
     def _clip(self, most: float) -> None:
         """``clip_grad_norm_``, which takes no sparse gradients."""
-        grads = [each.grad for each in self._parameters.values() if each.grad is not None]
-        norms = [(grad.coalesce().values() if grad.is_sparse else grad).norm() for grad in grads]
+        grads = {each: each.grad for each in self._parameters.values() if each.grad is not None}
+        norms = [
+            self._processes.whole_norm(
+                parameter, (grad.coalesce().values() if grad.is_sparse else grad).norm()
+            )
+            for parameter, grad in grads.items()
+        ]
         factor = (most / (torch.stack(norms).norm() + 1e-6)).clamp(max=1)
-        for grad in grads:
+        for grad in grads.values():
             grad.mul_(factor)
 
     def end_epoch(self, val_loss: float, val_score: float) -> None:

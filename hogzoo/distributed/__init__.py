@@ -1,0 +1,1 @@
+"""Training on DistDGL, where each machine holds one part of the graph."""
