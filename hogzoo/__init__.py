@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hogzoo.inspecting.inspect import inspect as inspect
     from hogzoo.models.adapter import adapt as adapt
     from hogzoo.runs.new_nodes import predict_new as predict_new
+    from hogzoo.runs.partition import partition as partition
     from hogzoo.runs.predict import predict as predict
     from hogzoo.runs.run import Result as Result
     from hogzoo.runs.run import Run as Run
@@ -54,6 +55,7 @@ _HOMES = {
     "load_comparison": "comparing.compare",
     "load_result": "runs.store",
     "load_run": "runs.store",
+    "partition": "runs.partition",
     "predict": "runs.predict",
     "predict_new": "runs.new_nodes",
     "train": "runs.train",

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import dgl
-import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -56,6 +55,8 @@ class PartitionFolder:
     @cached_property
     def nodes(self) -> dict[str, Tensor]:
         """What every machine holds of every node: labels, splits and ``places``, DGL's ids."""
+        import safetensors.torch
+
         return safetensors.torch.load(self._checked(NODES).read_bytes())
 
     def read(self, part: int, name: str, into: Tensor | None = None) -> Tensor:
@@ -136,7 +137,7 @@ class PartitionFolder:
         graph = dgl.graph(([], []), num_nodes=sum(self.node_counts))
         graph.edata.update({name: torch.zeros(0) for name in self.record["edata"].values()})
         features: Any = _OnOtherMachines(self.shape(FEATURES))
-        return DividedDataset(graph=graph, features=features, folder=self, **self._fields())
+        return DividedDataset(graph=graph, features=features, partition=self, **self._fields())
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ class _OnOtherMachines:
 class DividedDataset(Dataset):
     """The labels and splits. The graph has no edges, and the features have only a shape."""
 
-    folder: PartitionFolder
+    partition: PartitionFolder
 
     def _check_features(self) -> None:
         """``hogzoo partition`` has."""

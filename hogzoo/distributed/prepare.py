@@ -22,13 +22,13 @@ class DividedPreparer(Preparer):
 
     def __init__(self, data: DividedDataset, model: type[Model], config: Settings) -> None:
         self.data: Dataset = data
-        self._folder, self._model, self._norm = data.folder, model, config.feature_norm
+        self._folder, self._model, self._norm = data.partition, model, config.feature_norm
         needs = model.needs(config)
         self._keys = {name: self.key(make) for name, make in needs.relations.items()}
         for make in needs.node_inputs.values():
             self.key(make)
-        counts = {key: data.folder.counts(f"{key}.edges.npy") for key in self._keys.values()}
-        self.cluster = Cluster(data.folder, counts)
+        counts = {key: data.partition.counts(f"{key}.edges.npy") for key in self._keys.values()}
+        self.cluster = Cluster(data.partition, counts)
         self.for_own_share = False
         """Whether ``sizes`` counts only the edges that this process owns."""
 

@@ -10,7 +10,8 @@ from hogzoo.core.seeding import seeded
 from hogzoo.data import Dataset
 from hogzoo.data.partitioned import checksum
 from hogzoo.errors import SettingError
-from hogzoo.graph import Channels, KHop, Neighbours
+from hogzoo.graph import KHop, Neighbours
+from hogzoo.graph.channels import Channels
 from hogzoo.kernels.memory import CPU
 
 _IGNORE_FEATURES = (Channels, KHop, Neighbours)

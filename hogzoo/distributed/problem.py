@@ -90,7 +90,8 @@ class DividedEdges(Edges):
 
     def gather(self, table: Tensor) -> Tensor:
         """``table`` is only this process's share, so the entries come from the embedding."""
-        assert self.ids is not None and self.relation.learned is not None
+        assert self.ids is not None
+        assert self.relation.learned is not None
         if not len(self.ids):
             return table.new_zeros(0)
         with self.relation.cluster.connection():

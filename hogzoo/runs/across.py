@@ -26,7 +26,7 @@ def across_machines(
     request: Request, data: DividedDataset, splits: Sequence[int]
 ) -> Iterator[Runner]:
     """Whatever the folder cannot serve is refused before a server starts."""
-    if data.splits is not data.folder.splits:
+    if data.splits is not data.partition.splits:
         raise SettingError("A partition has its own splits. Choose them with hogzoo partition.")
     if request.compute.batch_size == FULL_BATCH:
         raise SettingError("No machine holds the whole graph, so training cannot be full-batch.")

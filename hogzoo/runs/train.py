@@ -1,12 +1,14 @@
 """Training, on one split and seed or several."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import product
 from typing import Any, Literal
 
 import torch
 
-from hogzoo.data import load
+from hogzoo.data import Dataset, load
+from hogzoo.data.partitioned import DividedDataset
 from hogzoo.errors import SettingError
 from hogzoo.runs.checks import choose_seeds, choose_splits
 from hogzoo.runs.progress import Progress
@@ -81,10 +83,32 @@ def carry_out(
     if out is None and (resume or overwrite):
         raise SettingError("Resuming and overwriting need a run folder (--out).")
     data = load(data)
-    pairs = list(product(choose_splits(data, splits), seeds))
-    runner = Runner(request.with_preset(data) if presets else request, Preparer(data))
+    chosen = choose_splits(data, splits)
+    with _runner(request.with_preset(data) if presets else request, data, chosen) as runner:
+        return _train_each(runner, list(product(chosen, seeds)), out, resume, overwrite, progress)
+
+
+def _runner(request: Request, data: Dataset, splits: list[int]) -> AbstractContextManager[Runner]:
+    if isinstance(data, DividedDataset):
+        from hogzoo.runs.across import across_machines
+
+        return across_machines(request, data, splits)
+    return nullcontext(Runner(request, Preparer(data)))
+
+
+def _train_each(
+    runner: Runner,
+    pairs: list[tuple[int, int]],
+    out: Location | None,
+    resume: bool,
+    overwrite: bool,
+    progress: bool,
+) -> Result:
     report = Progress(progress and runner.processes.rank == 0)
-    for note in (*data.notes, *([runner.request.preset.note] if runner.request.preset else [])):
+    for note in (
+        *runner.data.notes,
+        *([runner.request.preset.note] if runner.request.preset else []),
+    ):
         report.say(note)
     if out is None:
         report.say(runner.description())
