@@ -1,6 +1,7 @@
 """Unchanged ``dgl.nn`` layers, forward and backward, with and without ``hogzoo.accelerate()``."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 
 import click
@@ -11,7 +12,6 @@ from torch import nn
 
 import hogzoo
 from benchmarks.timing import OURS, race, report
-from hogzoo.nn import use_backend
 
 HEADS = 4
 LAYERS: dict[str, Callable[[int], nn.Module]] = {
@@ -47,12 +47,23 @@ def both_sides(run: Callable[[], object], seconds: float) -> dict[str, float]:
         return run()
 
     expected = seeded()
-    # One block for the whole race, as in a script. The dgl back end turns every replacement off.
     with hogzoo.accelerate():
         for ours, theirs in zip(seeded(), expected, strict=True):
             # Rounding can move a value across ReLU's corner or swap two maxima, so not each entry.
             assert (ours - theirs).norm() <= 1e-2 * theirs.norm() + 1e-3
-        return race({OURS: run, "DGL": use_backend("dgl")(run)}, seconds)
+
+    # As in a script, one call lasts for a whole turn.
+    with ExitStack() as turn:
+
+        def accelerated() -> None:
+            turn.enter_context(hogzoo.accelerate())
+            run()
+
+        def plain() -> None:
+            turn.close()
+            run()
+
+        return race({OURS: accelerated, "DGL": plain}, seconds)
 
 
 def one_pass(layer: nn.Module, graph: dgl.DGLGraph, feat: torch.Tensor, grad: torch.Tensor) -> list:
