@@ -57,11 +57,13 @@ def bare_graph(index: Any) -> dgl.DGLGraph:
     return dgl.DGLGraph(relation, ["_N"] if relation.number_of_ntypes() == 1 else (["_U"], ["_V"]))
 
 
-def structure(index: Any, device: torch.device) -> CSR | None:
+def structure(index: Any, device: torch.device, graph: dgl.DGLGraph | None = None) -> CSR | None:
     """The edges of an index of one relation, or None if it has none or too many."""
     cache, key = index._cache, ("hogzoo", "routed", device)
     if key not in cache:
-        graph = bare_graph(index)
-        is_held = 0 < graph.num_edges() <= MAX_ENTRIES and graph.num_nodes() <= MAX_ENTRIES
+        if graph is None or isinstance(index, HostedIndex):
+            graph = bare_graph(index)
+        nodes = max(map(index.num_nodes, range(index.number_of_ntypes())))
+        is_held = 0 < index.num_edges(0) <= MAX_ENTRIES and nodes <= MAX_ENTRIES
         cache[key] = csr_of(graph, device) if is_held else None
     return cache[key]

@@ -48,7 +48,7 @@ class _Call:
     is_hosted: bool
 
     @classmethod
-    def of(cls, index: Any, *given: tuple[Any, Target]) -> "_Call | None":
+    def of(cls, index: Any, *given: tuple[Any, Target], scalars: bool = False) -> "_Call | None":
         operands = [written_out(operand) for operand, _ in given]
         if not all(isinstance(operand, Tensor) and operand.dim() for operand in operands):
             return None
@@ -63,6 +63,9 @@ class _Call:
         if first.is_cuda and not is_hosted and torch.is_autocast_enabled():
             return None
         if not (backend := backend_for(index, first.device)):
+            return None
+        # With one value for each node or edge, only the softmax beats DGL's loops.
+        if backend == "numba" and not scalars and all(x.numel() == len(x) for x in operands):
             return None
         if (csr := structure(index, first.device)) is None:
             return None
@@ -199,7 +202,7 @@ def softmax(index: Any, logits: Any, eids: Any = ALL, norm_by: str = "dst") -> T
         if not isinstance(index, HostedIndex):
             return None
         index = index.edge_subgraph([eids], True).graph
-    if (call := _Call.of(index, (logits, "e"))) is None:
+    if (call := _Call.of(index, (logits, "e"), scalars=True)) is None:
         return None
     (scores,), csr = call.operands, call.csr.transposed if norm_by == "src" else call.csr
     out = _shaped(kernels.softmax(call.backend, csr, _flat(scores)), scores.shape[1:])

@@ -20,9 +20,11 @@ from hogzoo.accelerating.operands import (
 )
 from hogzoo.accelerating.second_order import step
 from hogzoo.accelerating.sparse_features import SparseFeatures, for_a_product
-from hogzoo.graph.bridge import cached_on, csr_of, to_dgl
-from hogzoo.kernels import pairs
+from hogzoo.graph.bridge import cached_on, csr_of, in_any_format, to_dgl
 from hogzoo.kernels.features import runs_fused
+
+SORTED_FROM = 1 << 18
+"""With fewer edges, their values stay in the cache in any order."""
 
 Affine = tuple[Tensor, Tensor | None]
 """A weight of inputs x outputs, and a bias."""
@@ -109,7 +111,9 @@ class Call:
             return None
         if types == 2 and not is_pair and not graph.is_block:
             return None
-        if not (backend := backend_for(index, device)) or not (csr := structure(index, device)):
+        if not (backend := backend_for(index, device)) or not (
+            csr := structure(index, device, graph)
+        ):
             return None
         if src.shape[0] != csr.columns or not src.shape[1] or not dst.shape[1]:
             return None
@@ -123,9 +127,9 @@ class Call:
             graph, "has an empty row", lambda: not csr.indptr.diff().all()
         ):
             return None
-        if isinstance(index, HostedIndex) or types == 2:
+        if isinstance(index, HostedIndex):
             graph = bare_graph(index)
-        if edge_weight is None and not keep_ids:
+        if edge_weight is None and not keep_ids and csr.entries >= SORTED_FROM:
             graph = _in_slot_order(graph)
         dst = dst if is_pair else None
         return cls(graph, src, dst, edge_weight, backend, csr_of(graph, device))
@@ -156,11 +160,18 @@ class Call:
             return self.edge_weight
 
         def build() -> Tensor:
-            own = self.degrees("in").clamp(min=1) ** power
+            ends: Any = self.csr.indices, None
+            if self.csr.order is not None:
+                ends = [end.to(self.src.device) for end in in_any_format(self.graph).edges()]
+            own = self.degrees("in")[:, 0].clamp_(min=1).pow_(power)
+            if ends[1] is None:
+                own = own.repeat_interleave(self.csr.indptr.diff(), output_size=self.csr.entries)
+            else:
+                own = own.index_select(0, ends[1])
             if not source[1]:
-                return pairs.combine(self.backend, self.csr, "add", ("v", "e"), own, None)[:, 0]
-            theirs = self.degrees(source[0]).clamp(min=1) ** source[1]
-            return pairs.combine(self.backend, self.csr, "mul", ("u", "v"), theirs, own)[:, 0]
+                return own
+            theirs = self.degrees(source[0])[:, 0].clamp_(min=1).pow_(source[1])
+            return own.mul_(theirs.index_select(0, ends[0]))
 
         key = "weights", source, power, self.src.dtype, self.src.device
         scale = cached_on(self.graph, key, build)

@@ -2,7 +2,7 @@
 
 import dgl
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten
 
 import hogzoo
 from hogzoo.accelerating.switch import noting_routes
@@ -46,7 +46,7 @@ def random(*shape, dtype=torch.float32):
 def with_gradients(compute, inputs, order=1):
     """``compute()``, the gradients of a loss on it, and for order 2, those of a loss on these."""
     torch.manual_seed(0)
-    results = last = [leaf for leaf in tree_leaves(compute()) if leaf.numel()]
+    results = last = [leaf for leaf in tree_flatten(compute())[0] if leaf.numel()]
     for more in reversed(range(order)):
         finite = [value.masked_fill(value.isinf(), 0) for value in last if value.requires_grad]
         if finite:

@@ -115,13 +115,27 @@ def test_a_graph_without_edges(name):
         lambda: dglnn.APPNPConv(3, 0.1, edge_drop=0.5),
     ],
 )
-def test_a_seed_drops_what_it_does_in_dgl(make, order):
+def test_a_seed_drops_what_it_does_in_dgl(make, order, monkeypatch):
+    monkeypatch.setattr("hogzoo.accelerating.parts.SORTED_FROM", 0)
     graph = dgl.add_self_loop(dgl.graph(ends(700, 700, 4000)))
     torch.set_default_dtype(torch.float64)
     try:
         assert check(built(make, torch.float64), graph, features(graph, dtype=torch.float64), order)
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage", "gat", "gatv2", "dot", "agnn", "sage pool"])
+@pytest.mark.parametrize("graph", ["graph", "block"])
+def test_a_graph_large_enough_to_be_renumbered(name, graph, monkeypatch):
+    monkeypatch.setattr("hogzoo.accelerating.parts.SORTED_FROM", 0)
+    graph, layer = GRAPHS[graph](), built(LAYERS[name], torch.float64)
+    feat = features(graph, dtype=torch.float64)
+    assert check(layer, graph, feat, order=2)
+    if name in ("gat", "gatv2", "dot"):
+        assert check(layer, graph, feat, get_attention=True)
+    if name in ("gcn", "sage", "gat"):
+        assert check(layer, graph, feat, edge_weight=random(graph.num_edges(), dtype=feat.dtype))
 
 
 def test_an_external_weight():

@@ -38,7 +38,7 @@ def test_aggregation(graph, op):
         for shapes in SHAPES:
             inputs = operands(graph, "ue", shapes)
             routes = compare(lambda: dgl.ops.gspmm(graph, op, reducer, *inputs), inputs)  # noqa: B023
-            if op.startswith("copy") or (reducer == "sum" and shapes != SHAPES[-1]):
+            if shapes in SHAPES[2:5] and (op.startswith("copy") or reducer == "sum"):
                 assert routes == {"aggregate"}
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten
 
 from hogzoo.nn import use_backend
 from hogzoo.nn.pairs import DynamicAttentionConv
@@ -43,7 +43,7 @@ def test_training_holds_nothing_of_size_edges_by_width():
         def __torch_dispatch__(self, func, types, args=(), kwargs=None):
             out = func(*args, **(kwargs or {}))
             self.size = max(
-                [self.size, *(t.numel() for t in tree_leaves(out) if torch.is_tensor(t))]
+                [self.size, *(t.numel() for t in tree_flatten(out)[0] if torch.is_tensor(t))]
             )
             return out
 
