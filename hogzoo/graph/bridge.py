@@ -11,6 +11,7 @@ import torch
 from hogzoo.errors import SettingError
 from hogzoo.kernels import CSR
 from hogzoo.kernels.autograd import is_compiling, run_when_compiling
+from hogzoo.kernels.csr import MAX_ENTRIES
 from hogzoo.kernels.memory import CPU
 
 T = TypeVar("T")
@@ -67,7 +68,14 @@ def _sort_by_destination(graph: dgl.DGLGraph) -> CSR:
         raise SettingError("This graph has several edge types. Pass one of them, as graph[etype].")
     source_type, _, destination_type = graph.canonical_etypes[0]
     rows, columns = graph.num_dst_nodes(destination_type), graph.num_src_nodes(source_type)
-    sources, destinations = (ends.int() for ends in in_any_format(graph).edges())
+    sources, destinations = in_any_format(graph).edges()
+    if sources.is_cpu and max(rows, columns, len(sources)) <= MAX_ENTRIES:
+        from hogzoo.kernels.cpu.sorting import sort_edges
+
+        arrays = sort_edges(sources.numpy(), destinations.numpy(), rows)
+        indptr, indices, order = map(torch.from_numpy, arrays)
+        return CSR(indptr, indices, columns, order if len(order) else None)
+    sources, destinations = sources.int(), destinations.int()
     edges = torch.arange(len(sources) + 1, device=sources.device)
     grouped = CSR(edges, destinations, rows).transposed
     in_order = bool((destinations.diff() >= 0).all())

@@ -112,9 +112,10 @@ class _Attend(torch.autograd.Function):
     def forward(ctx: Any, csr: CSR, options: Any, *inputs: Any) -> Tensor:
         from hogzoo.kernels.cpu import attend
 
+        values, theirs, own, bias = inputs
         ctx.csr, ctx.options = csr, options
-        out, *kept = attend.forward(csr, *inputs, options, trains=True)
-        ctx.save_for_backward(*inputs[:2], *kept)
+        out, *kept = attend.forward(csr, values, theirs, own, bias, options, trains=True)
+        ctx.save_for_backward(values, theirs, *kept)
         return out
 
     @staticmethod

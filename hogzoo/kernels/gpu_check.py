@@ -38,7 +38,8 @@ def compare_all(device: str) -> None:
 
 
 def _run(device: torch.device) -> Fault | None:
-    command = [sys.executable, "-c", _PROGRAM.format(str(device))]
+    # It imports from where this process does, and not from the working folder, which -c adds.
+    command = [sys.executable, "-c", "import sys; del sys.path[0]\n" + _PROGRAM.format(str(device))]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     try:
         done = subprocess.run(

@@ -27,7 +27,8 @@ def check_rows(name: str, tensor: Features, expected: int, unit: str) -> None:
 
 def both_ends(feat: Features | tuple[Features, Features]) -> tuple[Features, Features | None]:
     """The sources' features, and the destinations' if they were given apart."""
-    return tuple(feat) if isinstance(feat, tuple | list) else (feat, None)
+    src_feat, dst_feat = feat if isinstance(feat, tuple | list) else (feat, None)
+    return src_feat, dst_feat
 
 
 def check_destinations_lead(graph: dgl.DGLGraph, csr: kernels.CSR) -> None:

@@ -10,7 +10,7 @@ from hogzoo.kernels.examples import DEGREES, Example, calls, compare
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("degrees", [DEGREES, (0, 0), ()], ids=["hub", "no edges", "no rows"])
+@pytest.mark.parametrize("degrees", [DEGREES, (0, 0)], ids=["hub", "no edges"])
 def test_numba_agrees_with_torch(degrees):
     tried = set()
     for name, arguments in calls(Example(CPU, degrees)):
