@@ -82,7 +82,7 @@ PEERS = {"hog-gcn": _hog_gcn, "sage": _sage}
 
 
 def _time(model: str, preparer: Preparer, batch_size: int, fanouts: list[int]) -> dict[str, float]:
-    options = {"device": "cpu", "batch_size": batch_size, "fanout": fanouts, "presets": False}
+    options = {"device": "cpu", "batch_size": batch_size, "fanout": fanouts}
     trainer = Runner(
         Request.of(model, {"hidden": 256, "lr_decay": False, **options}), preparer
     ).trainer()
