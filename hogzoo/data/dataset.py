@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import isnan
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dgl
@@ -77,13 +78,16 @@ class Dataset:
     """The name of each value of ``graph.edata[dgl.ETYPE]``."""
     node_types: tuple[str, ...] | None = None
     """The same for ``graph.ndata[dgl.NTYPE]``."""
+    folder: Path | None = None
+    """Where the data stays on disk, if it does. ``graph`` then tells only its sizes, and
+    ``features`` only its ``shape`` and, for a tensor of nodes, ``features[nodes]``."""
 
     def __post_init__(self) -> None:
         self._check_labels()
         self._check_names()
         if self.is_featureless and not self.features.shape[-1]:
             object.__delattr__(self, "features")
-        else:
+        elif not self.on_disk:  # those are checked as they are read
             self._check_features()
         for index, split in enumerate(self.splits):
             self._check_split(split, f"split {index}")
@@ -111,6 +115,10 @@ class Dataset:
                 raise AttributeError(f"'Dataset' object has no attribute {name!r}")
             object.__setattr__(self, name, structure_features(self.graph, self.node_ids))
             return self.features
+
+    @property
+    def on_disk(self) -> bool:
+        return self.folder is not None
 
     @property
     def is_featureless(self) -> bool:

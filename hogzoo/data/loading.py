@@ -15,6 +15,7 @@ import torch
 from hogzoo.core.needs import WEIGHT
 from hogzoo.data.catalogue import is_named, list_datasets, read_named, short_name
 from hogzoo.data.dataset import Dataset
+from hogzoo.data.dgl_folder import is_dgl_folder, read_dgl_folder
 from hogzoo.data.encoding import Encoding
 from hogzoo.data.from_dgl import is_dgl_dataset, read_bin, read_dgl_dataset, read_graph
 from hogzoo.data.from_pyg import is_pyg, read_pyg
@@ -39,7 +40,7 @@ DataSource: TypeAlias = Any
 class PathForm:
     description: str
     matches: Callable[[Path], bool]
-    read: Callable[[Path, ReadOptions], RawData]
+    read: Callable[[Path, ReadOptions], RawData | Dataset]
 
 
 def _read_tables(nodes: Any, edges: Any, options: ReadOptions) -> RawData:
@@ -59,8 +60,14 @@ def _is_ogb_alone(path: Path) -> bool:
     return is_ogb_folder(path) and not tables_in(path, "nodes")
 
 
+def _is_dgl_alone(path: Path) -> bool:
+    """So may a folder of tables have a ``metadata.yaml``, for another purpose."""
+    return is_dgl_folder(path) and (not tables_in(path, "nodes") or any(path.rglob("*.npy")))
+
+
 # The first form that matches reads the path.
 PATH_FORMS = (
+    PathForm("a folder in the layout of DGL's OnDiskDataset", _is_dgl_alone, read_dgl_folder),
     PathForm("a folder in OGB's layout", _is_ogb_alone, read_ogb_folder),
     PathForm("a folder of tables", Path.is_dir, _read_folder),
     PathForm("GraphML, GML, GEXF, Pajek or JSON", is_graph_file, partial(_read_tables, None)),
@@ -96,6 +103,7 @@ def load(
     labels: Any = None,
     split_seed: int | None = None,
     metric: str | None = None,
+    on_disk: bool | None = None,
 ) -> Dataset:
     """Load a data set to train on.
 
@@ -128,6 +136,7 @@ def load(
         labels: With a SciPy matrix, each node's class, as a number or as text.
         split_seed: Use ten random splits from this seed in place of the source's own.
         metric: One that suits the task, in place of the source's own.
+        on_disk: Whether a folder of DGL's or OGB's arrays stays on disk. By default, if over 32 MB.
     """
     options = ReadOptions(
         id,
@@ -148,6 +157,7 @@ def load(
         protocol,
         inductive,
         split_seed,
+        on_disk,
     )
     found = _read(source, nodes, edges, features, labels, options)
     data = _built(found, options, metric)
@@ -179,6 +189,8 @@ def load_for_prediction(
         **reading, encoding=file_encoding, needs_labels=False, predicting=True, saved=saved
     )
     found = _read(source, nodes, edges, features, labels, options)
+    if isinstance(found, Dataset) and found.on_disk:
+        return found
     return for_prediction(found, saved, class_names, num_classes, options.task)
 
 
@@ -210,6 +222,8 @@ def _split_again(data: Dataset, options: ReadOptions) -> Dataset:
     is_inductive = options.is_inductive or (was_inductive and options.inductive is None)
     if not options.replaces_splits and is_inductive == was_inductive:
         return data
+    if is_inductive and data.on_disk:
+        graph.edges()  # says why not
     if is_inductive and (data.encoding or {}).get("features"):
         raise SettingError(
             f"{name} is already built, with features fitted to nodes that inductive training must "
@@ -256,6 +270,15 @@ def _read(
         found = read_matrix(source, features, labels, options)
     else:
         found = _read_source(source, options)
+    is_on_disk = isinstance(found, Dataset) and found.on_disk
+    if options.on_disk not in (None, is_on_disk):
+        raise SettingError(
+            f"{found.name} is already loaded. Load its folder again, with on_disk=False."
+            if is_on_disk
+            else "--on-disk needs a folder in the layout of DGL's OnDiskDataset, or OGB's binary one."
+        )
+    if is_on_disk and found is not source:
+        return found
     if isinstance(found, RawData):
         nodes, edges = (
             times_in(found.name, data, options.time) | dict(data)
@@ -317,7 +340,7 @@ def _read_source(source: DataSource, options: ReadOptions) -> RawData | Dataset:
     raise DataError(unknown_name("data set", source, (info.name for info in list_datasets())))
 
 
-def _read_path(location: str | os.PathLike[str], options: ReadOptions) -> RawData:
+def _read_path(location: str | os.PathLike[str], options: ReadOptions) -> RawData | Dataset:
     path = existing_path(location)
     for form in PATH_FORMS:
         if form.matches(path):

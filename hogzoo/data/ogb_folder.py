@@ -12,20 +12,23 @@ from io import StringIO
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import torch
 
 from hogzoo.cache import cache_folder
 from hogzoo.core.metrics import ACCURACY, ROC_AUC
-from hogzoo.data import storage
+from hogzoo.data import keys, storage
 from hogzoo.data.arrays import ONE_RELATION, ONE_TYPE, Edges, Nodes, Relation, read_arrays
-from hogzoo.data.dataset import Split
+from hogzoo.data.dataset import Dataset, Split
+from hogzoo.data.on_disk import Folder, feature_key, known_rows, mapped, obstacle_in, stays_on_disk
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.raw import RawData
 from hogzoo.data.targets import CLASSES, LABELS
-from hogzoo.errors import DataError
+from hogzoo.disk.edges import EdgeList
+from hogzoo.disk.stored import Stored
+from hogzoo.errors import DataError, HogzooError
 
 CSV_FILES = ("edge", "num-node-list", "num-edge-list", "node-label")
 SPLIT_PARTS = ("train", "valid", "test")
@@ -51,26 +54,30 @@ def is_ogb_folder(path: Path) -> bool:
     return (path / "raw").is_dir()
 
 
-def read_ogb_folder(folder: Path, options: ReadOptions) -> RawData:
-    raw = folder / "raw"
+def read_ogb_folder(folder: Path, options: ReadOptions) -> RawData | Dataset:
+    raw, known_as = folder / "raw", folder.name.removeprefix("ogbn_")
+    is_as_published = options.task is None and options.label is None
+    metric = METRICS.get(known_as, "") if is_as_published else ""
     try:
+        split_folders = sorted(path for path in folder.glob("split/*") if path.is_dir())
+        order = ", ".join(path.name for path in split_folders)
+        notes = [f"The splits, from 0, are: {order}."] * (len(split_folders) > 1)
+        if (left := _left_on_disk(folder, split_folders, options)) is not None:
+            task = LABELS if left.labels[:1].size > 1 else CLASSES if metric else None
+            undirected = known_as in UNDIRECTED_FOLDERS
+            left = replace(left, undirected=undirected, task=task, metric=metric, notes=notes)
+            return mapped(left, options)
         is_binary = (raw / "data.npz").exists() or (raw / "edge_index_dict.npz").exists()
         nodes, edges = _parts(_read_npz(raw) if is_binary else _cached_csv(raw))
-        split_folders = sorted(path for path in folder.glob("split/*") if path.is_dir())
         splits = tuple(_read_split(path, nodes) for path in split_folders)
-        notes = _features_from_edges(nodes, edges)
-    except DataError:
+        notes = _features_from_edges(nodes, edges) + notes
+    except HogzooError:
         raise
     except READ_ERRORS as error:
         raise DataError(
             f"{folder}: a file is missing, truncated or malformed ({error})."
         ) from error
-    order = ", ".join(path.name for path in split_folders)
-    notes += [f"The splits, from 0, are: {order}."] * (len(splits) > 1)
     found = read_arrays(str(folder), nodes, edges, options)
-    known_as = folder.name.removeprefix("ogbn_")
-    is_as_published = options.task is None and options.label is None
-    metric = METRICS.get(known_as, "") if is_as_published else ""
     has_columns = found.labels.ndim == 2 and found.labels.shape[1] > 1
     return replace(
         found,
@@ -81,6 +88,31 @@ def read_ogb_folder(folder: Path, options: ReadOptions) -> RawData:
         ogb_evaluator=ACCURACY_EVALUATOR,
         task=LABELS if has_columns else CLASSES if metric else None,
     )
+
+
+def _left_on_disk(folder: Path, split_folders: list[Path], options: ReadOptions) -> Folder | None:
+    """None for a folder that is to be read whole."""
+    if not (path := folder / "raw" / "data.npz").exists():
+        return None
+    with ZipFile(path) as archive:
+        sizes = {each.filename.removesuffix(".npy"): each.file_size for each in archive.infolist()}
+    own, on_edges = (
+        {name.removeprefix(side): Stored(path, name) for name in sizes if name.startswith(side)}
+        for side in ("node_", "edge_")
+    )
+    own["label"] = Stored(path.with_name("node-label.npz"), "node_label")
+    target = None if options.predicting else keys.chosen(str(folder), own, options.label, ["label"])
+    key = feature_key(folder, [name for name in own if name != target], options)
+    if not stays_on_disk(folder, sum(sizes.values()), obstacle_in(key, [*on_edges], options), options):
+        return None
+    with np.load(path) as arrays:
+        counts = arrays["num_nodes_list"].ravel().tolist()
+    if len(counts) != 1:
+        raise DataError(f"{folder}: expected one graph, and there are {len(counts)}.")
+    count, edges = int(counts[0]), EdgeList(Stored(path, "edge_index"))
+    splits = [_read_split(each, {ONE_TYPE: Nodes(count)}) for each in split_folders]
+    labelled = known_rows(own[target] if target else None, count)
+    return Folder(folder, count, edges, own[str(key)], *labelled, splits)
 
 
 def _parts(arrays: Arrays) -> tuple[dict[str, Nodes], dict[Relation, Edges]]:

@@ -40,6 +40,7 @@ class ReadOptions:
     protocol: str | None = None
     inductive: bool | None = None
     split_seed: int | None = None
+    on_disk: bool | None = None
     features: str | None = None
     """The key of a source's feature matrix."""
     labels: Sequence[str] = ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -68,13 +69,20 @@ class DiskVotes:
         self._rows = torch.cat([centred(task, given), present(task, given)], 1).float().numpy()
         self._known: list[MappedRows] = []
 
+    def __getitem__(self, nodes: Tensor) -> Tensor:
+        return self._for_training[nodes]
+
+    @cached_property
+    def _for_training(self) -> MappedRows:
+        return self._votes(self._training)
+
     def covering(self, nodes: Tensor) -> MappedRows:
         """Right for ``nodes``. Other nodes' rows may be zero."""
         for votes in self._known:
             if (votes.places[nodes.numpy()] >= 0).all():  # type: ignore[index]
                 return votes
-        # Training and validation take turns, so both are kept.
-        self._known = [*self._known[:2], self._votes(np.unique(nodes.numpy()))]
+        # The first are the validation nodes, which come again.
+        self._known = [*self._known[:1], self._votes(np.unique(nodes.numpy()))]
         return self._known[-1]
 
     def _places(self, nodes: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
@@ -39,6 +39,7 @@ def ranges(sizes: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
 class DiskGraph:
     """Stands where a data set has its ``DGLGraph``. It has no self-loops, repeats or weights."""
 
+    is_on_disk = True
     ndata: ClassVar[dict[str, Any]] = {}
     edata: ClassVar[dict[str, Any]] = {}
 
@@ -57,10 +58,13 @@ class DiskGraph:
     def __reduce__(self) -> Any:
         return DiskGraph, self._given
 
-    def __getattr__(self, name: str) -> Any:
-        if name in ("edges", "clone", "local_var", "idtype"):
-            raise SettingError(f"This needs the whole graph, which is on disk. {IN_MEMORY}")
-        raise AttributeError(name)
+    def edges(self) -> NoReturn:
+        raise SettingError(f"This needs the whole graph, which is on disk. {IN_MEMORY}")
+
+    clone = edges
+
+    def local_var(self) -> "DiskGraph":
+        return self
 
     def num_nodes(self) -> int:
         return self._nodes

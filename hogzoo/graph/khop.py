@@ -80,7 +80,7 @@ def _count(matrix: sp.csr_array, k: int, rows: np.ndarray, limit: int = 2**62) -
     return count_reached(matrix.indptr, matrix.indices, k, rows, limit)
 
 
-def _has_at_most(matrix: sp.csr_array, k: int, pairs: int) -> bool:
+def has_at_most(matrix: sp.csr_array, k: int, pairs: int) -> bool:
     nodes = matrix.shape[0]
     walks, matrix = np.zeros(nodes), ones_at(matrix)
     for _ in range(k):
@@ -128,7 +128,7 @@ class KHop:
         room = min(free_memory() // BYTES_TO_BUILD_A_PAIR, MAX_ENTRIES)
         budget = room if self.max_pairs is None else min(self.max_pairs, room)
         note = None
-        if self.k == 1 or _has_at_most(matrix, self.k, budget):
+        if self.k == 1 or has_at_most(matrix, self.k, budget):
             walks = matrix
             for _ in range(self.k - 1):
                 walks = matrix + matrix @ walks
@@ -153,7 +153,7 @@ class KHop:
             raise SettingError(f"The walks of up to k={self.k} steps overflow float32. Lower k.")
         adjacent = torch.from_numpy(among(walks, matrix))
         if note and self.edge_share:
-            counts = _favour_edges(walks, adjacent.numpy(), self.edge_share)
+            counts = favour_edges(walks, adjacent.numpy(), self.edge_share)
             note += f" The edges get at least {self.edge_share:.0%} of each node's weight."
         return Relation(to_dgl(csr, idtype=idtype), counts, adjacent, note)
 
@@ -173,7 +173,7 @@ class KHop:
         return further
 
 
-def _favour_edges(walks: sp.csr_array, adjacent: np.ndarray, least: float) -> torch.Tensor:
+def favour_edges(walks: sp.csr_array, adjacent: np.ndarray, least: float) -> torch.Tensor:
     """The walk counts, with weight moved to the 1-hop edges and each row's total unchanged."""
     near = sp.csr_array((walks.data * adjacent, walks.indices, walks.indptr), walks.shape)
     share = np.maximum(near.sum(1), 1) / np.maximum(walks.sum(1), 1)

@@ -31,6 +31,8 @@ def proper_edges(
     graph: dgl.DGLGraph, weighted: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
     """Destinations, sources and weights without self-loops or zero weights, and a mask of those."""
+    if getattr(graph, "is_on_disk", False):
+        graph.edges()  # says why not
     if not isinstance(graph, dgl.DGLGraph) or graph.is_block or not graph.is_homogeneous:
         raise SettingError("Expected a DGLGraph with one node type and one edge type, not a block.")
     sources, destinations = (ends.int().cpu().numpy() for ends in in_any_format(graph).edges())

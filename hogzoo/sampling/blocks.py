@@ -72,9 +72,9 @@ class Sample:
     """What a weight is multiplied by to make up for the edges left out."""
 
 
-def _renumber(nodes: Array, ends: Array, table: InEdges, grow: bool) -> tuple[Array, Array]:
-    if len(getattr(_scratch, "positions", ())) < len(table.indptr):
-        _scratch.positions = np.zeros(len(table.indptr), np.uint32)
+def renumbered(nodes: Array, ends: Array, num_nodes: int, grow: bool) -> tuple[Array, Array]:
+    if len(getattr(_scratch, "positions", ())) < num_nodes:
+        _scratch.positions = np.zeros(num_nodes, np.uint32)
     return renumber(nodes, ends, _scratch.positions, grow)
 
 
@@ -91,7 +91,7 @@ def sample_blocks(
     picked = []
     for table in tables:
         indptr, sources, ids, scale = table.pick(rows, fanout, int(rng.integers(2**62)))
-        nodes, local = _renumber(nodes, sources, table, grow=True)
+        nodes, local = renumbered(nodes, sources, len(table.indptr), grow=True)
         picked.append((indptr, local, ids, scale))
     samples = [_sample(indptr, local, len(nodes), *rest) for indptr, local, *rest in picked]
     return torch.from_numpy(nodes), samples
@@ -101,7 +101,7 @@ def induce(table: InEdges, nodes: Tensor) -> Sample:
     """Every edge between two of ``nodes``, scaled by a node's degree over its degree here."""
     rows = nodes.numpy()
     bounds, sources, ids, _ = table.pick(rows, ALL, 0)
-    local = _renumber(rows, sources, table, grow=False)[1]
+    local = renumbered(rows, sources, len(table.indptr), grow=False)[1]
     kept = np.flatnonzero(local >= 0)
     indptr = np.searchsorted(kept, bounds)
     degrees = np.diff(indptr)

@@ -24,6 +24,19 @@ class Problem:
     num_nodes: int
     inputs: State
     relations: Mapping[str, Relation]
+    samples_validation: bool = False
+    """Whether epochs are compared on a fixed sample of neighbours, because all are too many."""
+
+    is_resident = True
+    """Whether inputs are tensors and relations are graphs, which a device could hold whole."""
+
+    def covering(self, nodes: Tensor) -> "Problem":
+        """A problem that can score ``nodes``, which need not be training nodes."""
+        return self
+
+    def empty(self, *shape: int, dtype: torch.dtype) -> Tensor:
+        """Room for something that may have a row for every node."""
+        return torch.empty(shape, dtype=dtype)
 
     def whole(self) -> Batch:
         edges = {
@@ -80,9 +93,12 @@ class Problem:
             mark_sources(table.indptr, table.sources, rows, reached)
         return torch.from_numpy(np.flatnonzero(reached))
 
+    def edge_counts(self, nodes: Tensor) -> Tensor:
+        """Each node's in-edges, over all relations."""
+        return self.degrees[nodes]
+
     @cached_property
     def degrees(self) -> Tensor:
-        """Each node's in-edges, over all relations."""
         none = np.zeros(self.num_nodes, np.int64)
         return torch.from_numpy(sum((np.diff(table.indptr) for table in self._tables), none))
 

@@ -14,10 +14,16 @@ CHUNK_EDGES, CHUNK_NODES = 1 << 18, 1 << 14
 # A parameter has its value, gradient, two moments and best value.
 BYTES_PER_PARAMETER = 20
 BYTES_PER_STORED_EDGE = 24
+_BYTES_PER_MAPPED_NODE = 64
 # For each node and class: logits, the loss's copies of them, and their gradients.
 _LOGIT_FLOATS = 6
 # An adapted module's parameters are unknown until it is built, so this is taken for its width.
 _USUAL_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class MappedSizes(Sizes):
+    """Of a graph whose features, edges and states between steps are not in this memory."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +53,17 @@ class Footprint:
         return self.sizes.features * (4 if density is None else 8 * density)
 
     @property
+    def is_mapped(self) -> bool:
+        return isinstance(self.sizes, MappedSizes)
+
+    @property
     def features(self) -> float:
-        return self.sizes.nodes * self._feature_row
+        return 0 if self.is_mapped else self.sizes.nodes * self._feature_row
 
     @property
     def relations(self) -> float:
+        if self.is_mapped:
+            return self.sizes.nodes * _BYTES_PER_MAPPED_NODE
         return self.edges * BYTES_PER_STORED_EDGE
 
     @property
@@ -88,12 +100,12 @@ class Footprint:
         needs, sizes = self.needs, self.sizes
         logits = 4 * sizes.classes
         if needs.whole_graph or not (needs.layer_wise and needs.steps):
-            return 3 * sizes.nodes * logits
+            return 3 * logits * (CHUNK_NODES if self.is_mapped else sizes.nodes)
         # Of the states between two steps, about a sixteenth of what training holds.
         state = logits * needs.class_state + needs.node_floats / 4
         drawn = self.edges / (self.edges / CHUNK_EDGES + sizes.nodes / CHUNK_NODES)
         sources = sizes.nodes * (1 - exp(-drawn / sizes.nodes))  # the distinct ones, of one chunk
-        tables = sizes.nodes * (2 * state + self._feature_row)
+        tables = (not self.is_mapped) * sizes.nodes * (2 * state + self._feature_row)
         return tables + 3 * sources * (state + self._feature_row)
 
     def of_plan(self, batch_size: int, fanouts: Sequence[int]) -> float:

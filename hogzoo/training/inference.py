@@ -1,7 +1,9 @@
 """Scoring nodes with every neighbour: on the whole graph, or layer by layer in bounded memory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,33 +18,67 @@ from hogzoo.training.footprint import CHUNK_EDGES, CHUNK_NODES
 from hogzoo.training.plan import FULL_BATCH, BatchPlan
 
 
-class _Table:
-    """The states of some nodes, on the CPU, filled one chunk of nodes after another."""
+Tables = dict[str, Callable[[Tensor], Any]]
+"""For each name in a state, what gives some nodes' rows on the CPU."""
 
-    def __init__(self, nodes: Tensor, num_nodes: int) -> None:
-        self._size, self._filled = len(nodes), 0
-        self._rows = torch.empty(num_nodes, dtype=torch.int64)
-        self._rows[nodes] = torch.arange(len(nodes))
-        self._state: State = {}
 
-    def append(self, state: State, count: int) -> None:
+def _read(tables: Tables, nodes: Tensor) -> State:
+    return {name: rows(nodes) for name, rows in tables.items()}
+
+
+def _joined(problem: Problem, size: int, parts: Iterable[Tensor]) -> Tensor:
+    """``torch.cat`` on the CPU, with only one part in memory at a time."""
+    return _stacked(problem, size, ({"": part} for part in parts))[""]
+
+
+def _stacked(problem: Problem, size: int, states: Iterable[State]) -> State:
+    stacked: State = {}
+    filled = 0
+    for state in states:
         for name, rows in state.items():
             if isinstance(rows, SparseRows):
-                self._state.setdefault(name, []).append(rows.to(CPU))
+                stacked.setdefault(name, []).append(rows.to(CPU))
                 continue
             rows = rows.to_dense() if isinstance(rows, Rectified) else rows
-            if name not in self._state:
-                self._state[name] = torch.empty(self._size, *rows.shape[1:], dtype=rows.dtype)
-            self._state[name][self._filled : self._filled + count] = rows
-        self._filled += count
-        if self._filled == self._size:
-            for name, rows in self._state.items():
-                if isinstance(rows, list):
-                    self._state[name] = SparseRows.stack(rows)
+            if name not in stacked:
+                stacked[name] = problem.empty(size, *rows.shape[1:], dtype=rows.dtype)
+            stacked[name][filled : filled + len(rows)] = rows
+        filled += rows.shape[0]
+    return {k: SparseRows.stack(v) if isinstance(v, list) else v for k, v in stacked.items()}
 
-    def rows(self, nodes: Tensor) -> State:
-        at = self._rows.index_select(0, nodes)
-        return {name: take_rows(rows, at) for name, rows in self._state.items()}
+
+def _is_passed_on(rows: Any, given: Any, read_again: Callable[[], Any]) -> bool:
+    if not (isinstance(rows, Tensor) and isinstance(given, Tensor)):
+        return rows is given
+    is_view = rows.data_ptr() == given.data_ptr() and rows.stride() == given.stride()
+    return is_view and rows.dtype == given.dtype and rows.to(CPU).equal(read_again())
+
+
+def _tabulated(
+    problem: Problem, nodes: Tensor, before: Tables, chunks: Iterator[tuple[State, State]]
+) -> Tables:
+    """From the states before and after each chunk of ``nodes``. What is unchanged is not copied."""
+    given, first = next(chunks)
+    head = nodes[: next(iter(first.values())).shape[0]]
+    kept = {
+        name: before[old]
+        for name, rows in first.items()
+        for old in given
+        if _is_passed_on(rows, given[old], partial(before[old], head))
+    }
+    if len(kept) == len(first):
+        return {name: kept[name] for name in first}
+    names, states = [*first], chain([first], (state for _, state in chunks))
+    del given, first
+    new = ({name: rows for name, rows in state.items() if name not in kept} for state in states)
+    stacked = _stacked(problem, len(nodes), new)
+    places = torch.empty(problem.num_nodes, dtype=torch.int32)
+    places[nodes] = torch.arange(len(nodes), dtype=torch.int32)
+
+    def table(rows: Any) -> Callable[[Tensor], Any]:
+        return lambda wanted: take_rows(rows, places.index_select(0, wanted).long())
+
+    return {name: kept[name] if name in kept else table(stacked[name]) for name in names}
 
 
 class Predictor:
@@ -60,6 +96,18 @@ class Predictor:
         """A row for each of the distinct ``nodes``."""
         return self._read_out(nodes, embed=False)
 
+    @torch.no_grad()
+    def validation(self, nodes: Tensor) -> Tensor:
+        """``logits``, or where those cost too much for each epoch, the same from a fixed sample."""
+        plan = self.plan
+        if not self.problem.samples_validation or ALL in plan.fanouts:
+            return self.logits(nodes)
+        self.model.eval()
+        problem, rng = self.problem.covering(nodes), np.random.default_rng(0)
+        batches = (problem.around(part, plan.fanouts, rng) for part in nodes.split(plan.batch_size))
+        with use_backend(plan.backend):
+            return torch.cat([self.model(batch.to(plan.device)).logits.to(CPU) for batch in batches])
+
     def embeddings(self, nodes: Tensor) -> Tensor:
         """The same of ``Model.embedding``."""
         return self._read_out(nodes, embed=self.problem.needs.layer_wise)
@@ -68,13 +116,18 @@ class Predictor:
     def _read_out(self, nodes: Tensor, embed: bool) -> Tensor:
         if not len(nodes):  # only a result tells its width
             return self._read_out(nodes.new_zeros(1), embed)[:0]
-        if not (groups := self.problem.out_of_fold(nodes)):
-            return self._as_given(nodes, embed)
-        parts = []
+        covering, found = self.problem.covering(nodes), None
+        if not (groups := covering.out_of_fold(nodes)):
+            return self._on(covering)._as_given(nodes, embed)
         for places, problem in groups:
-            scorer = self if problem is self.problem else Predictor(self.model, problem, self.plan)
-            parts.append(scorer._as_given(nodes[places], embed))
-        return torch.cat(parts)[torch.cat([places for places, _ in groups]).argsort()]
+            part = self._on(problem)._as_given(nodes[places], embed)
+            if found is None:
+                found = covering.empty(len(nodes), *part.shape[1:], dtype=part.dtype)
+            found.index_copy_(0, places, part)
+        return cast(Tensor, found)
+
+    def _on(self, problem: Problem) -> "Predictor":
+        return self if problem is self.problem else Predictor(self.model, problem, self.plan)
 
     def _as_given(self, nodes: Tensor, embed: bool) -> Tensor:
         if self.model.training:
@@ -115,49 +168,54 @@ class Predictor:
         fanouts = plan.fanouts if plan.approximate else [ALL] * len(plan.fanouts)
         ordered, places = nodes.sort()
         numbers, counts = (ordered // size).unique_consecutive(return_counts=True)
-        parts = []
-        for number, wanted in zip(numbers.tolist(), ordered.split(counts.tolist()), strict=True):
-            chunk = torch.arange(number * size, min((number + 1) * size, self.problem.num_nodes))
+
+        def scored(number: int, wanted: Tensor) -> Tensor:
+            chunk = wanted
+            if self.problem.is_resident:  # on disk, the rest of a range is not worth reading
+                chunk = torch.arange(number * size, min((number + 1) * size, self.problem.num_nodes))
             batch = self.problem.around(chunk, fanouts, np.random.default_rng(number))
-            parts.append(self._in_one_pass(batch.to(plan.device), embed).to(CPU)[wanted % size])
-        return torch.cat(parts)[places.argsort()]
+            rows = torch.searchsorted(chunk, wanted)
+            return self._in_one_pass(batch.to(plan.device), embed).to(CPU)[rows]
+
+        parts = map(scored, numbers.tolist(), ordered.split(counts.tolist()))
+        found = _joined(self.problem, len(nodes), parts)
+        return found if ordered.equal(nodes) else found[places.argsort()]
 
     def _layer_by_layer(self, nodes: Tensor, embed: bool) -> Tensor:
+        model, problem = self.model, self.problem
+
         def states() -> Iterator[State]:
-            return (state_to(rows(chunk), self.plan.device) for chunk in nodes.split(CHUNK_NODES))
+            return (self._on_device(tables, chunk) for chunk in nodes.split(CHUNK_NODES))
 
         needed = [nodes]
-        for _ in range(self.problem.needs.steps):
-            needed.insert(0, self.problem.with_sources(needed[0]))
-        rows = self._encode(needed[0])
-        for index, destinations in enumerate([*needed[1:], None]):
-            if embed:
-                parts = (self.model.embedding(index, state) for state in states())
-                if found := [part.to(CPU) for part in parts if part is not None]:
-                    return torch.cat(found)
-            if destinations is not None:
-                table = _Table(destinations, self.problem.num_nodes)
-                for step, state in self._blocks(destinations, rows):
-                    table.append(self.model.step(index, step, state), step.num_dst)
-                rows = table.rows
-        return torch.cat([self.model.decode(state).logits.to(CPU) for state in states()])
+        for _ in range(problem.needs.steps):
+            needed.append(problem.with_sources(needed[-1]))
+        tables = self._encode(needed.pop())
+        for index in range(problem.needs.steps + 1):
+            if embed and model.embedding(index, next(states())) is not None:
+                return _joined(problem, len(nodes), (model.embedding(index, s) for s in states()))  # type: ignore[misc]
+            if needed:
+                blocks = self._blocks(destinations := needed.pop(), tables)
+                chunks = ((state, model.step(index, step, dict(state))) for step, state in blocks)
+                tables = _tabulated(problem, destinations, tables, chunks)
+        return _joined(problem, len(nodes), (model.decode(state).logits for state in states()))
 
-    def _encode(self, nodes: Tensor) -> Callable[[Tensor], State]:
-        table = _Table(nodes, self.problem.num_nodes)
-        for chunk in nodes.split(CHUNK_NODES):
-            inputs = state_to(self.problem.rows(chunk), self.plan.device)
-            table.append(self.model.encode(inputs), len(chunk))
-        return table.rows
+    def _on_device(self, tables: Tables, nodes: Tensor) -> State:
+        return state_to(_read(tables, nodes), self.plan.device)
 
-    def _blocks(
-        self, nodes: Tensor, rows: Callable[[Tensor], State]
-    ) -> Iterator[tuple[Step, State]]:
+    def _encode(self, nodes: Tensor) -> Tables:
+        inputs: Tables = {k: partial(take_rows, rows) for k, rows in self.problem.inputs.items()}
+        given = (self._on_device(inputs, chunk) for chunk in nodes.split(CHUNK_NODES))
+        chunks = ((state, self.model.encode(dict(state))) for state in given)
+        return _tabulated(self.problem, nodes, inputs, chunks)
+
+    def _blocks(self, nodes: Tensor, tables: Tables) -> Iterator[tuple[Step, State]]:
         rng = np.random.default_rng(0)
         for chunk in self._chunks(nodes):
             sources, step = self.problem.step_into(chunk, ALL, rng)
-            yield step.to(self.plan.device), state_to(rows(sources), self.plan.device)
+            yield step.to(self.plan.device), self._on_device(tables, sources)
 
     def _chunks(self, nodes: Tensor) -> Sequence[Tensor]:
-        cost = self.problem.degrees[nodes] + CHUNK_EDGES // CHUNK_NODES
+        cost = self.problem.edge_counts(nodes) + CHUNK_EDGES // CHUNK_NODES
         numbers = cost.cumsum(0) // CHUNK_EDGES
         return nodes.split(numbers.unique_consecutive(return_counts=True)[1].tolist())

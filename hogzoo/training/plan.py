@@ -10,12 +10,14 @@ from numbers import Integral
 import torch
 
 from hogzoo.core import Model, Needs, Settings, Sizes
+from hogzoo.disk.forms import disk_form
+from hogzoo.disk.structure import IN_MEMORY
 from hogzoo.errors import SettingError
 from hogzoo.kernels.backends import asked_for, choose_backend
 from hogzoo.kernels.memory import CPU, free_memory, gigabytes, require_memory, total_memory
 from hogzoo.sampling import check_fanouts
 from hogzoo.training.compute import Compute
-from hogzoo.training.footprint import BYTES_PER_PARAMETER, BYTES_PER_STORED_EDGE, Footprint
+from hogzoo.training.footprint import BYTES_PER_PARAMETER, BYTES_PER_STORED_EDGE, Footprint, MappedSizes
 
 FULL_BATCH = 0
 DEFAULT_BATCH_SIZE = 1024
@@ -90,6 +92,20 @@ def _fitted(footprint: Footprint, plan: BatchPlan, room: float) -> BatchPlan:
     return plan
 
 
+def _require_disk_forms(model: type[Model], config: Settings, batch_size: int | None) -> None:
+    if batch_size == FULL_BATCH:
+        raise SettingError(f"A graph on disk cannot be trained full-batch. {IN_MEMORY}")
+    needs = model.needs(config)
+    wanted = {**needs.relations, **needs.node_inputs, **needs.label_inputs}
+    lacking = [f"its {name!r}" for name, make in wanted.items() if disk_form(make) is None]
+    if needs.whole_graph or lacking or getattr(config, "warm_up_epochs", 0):
+        what = "each step" if needs.whole_graph else (lacking or ["its warm-up"])[0]
+        raise SettingError(
+            f"{model.name} cannot run from disk: it needs the whole graph for {what}. Choose "
+            f"another model, such as sage, hog-gcn or hog-plus. {IN_MEMORY}"
+        )
+
+
 def make_plan(
     model: type[Model],
     config: Settings,
@@ -105,6 +121,8 @@ def make_plan(
         )
     if batch_size == FULL_BATCH and fanout is not None:
         raise SettingError("A fan-out needs sampled training, and batch size 0 means full-batch.")
+    if isinstance(sizes, MappedSizes):
+        _require_disk_forms(model, config, batch_size)
     footprint = Footprint.of(model, config, sizes)
     needs, room = footprint.needs, _room(footprint, device)
     full = BatchPlan(device, choose_backend(backend, device))
@@ -118,6 +136,8 @@ def make_plan(
         plan = sampled if batch_size else full
     elif fanout is not None:
         plan = fitting
+    elif footprint.is_mapped:
+        plan = replace(fitting, reason="the graph is on disk")
     elif sizes.nodes > LARGEST_FULL_BATCH and device == CPU and not needs.whole_graph:
         plan = replace(fitting, reason=f"over {LARGEST_FULL_BATCH:,} nodes")
     elif whole > max(room, _bytes(footprint, fitting)):
@@ -157,7 +177,7 @@ def plan_for_scoring(
     whole = _bytes(footprint, plan) / 2  # without gradients
     # Scoring in parts changes no value, unless the parts are subgraphs.
     room = _room(footprint, device) if needs.whole_graph else _MOST * free_memory(device)
-    if trained.batch_size == FULL_BATCH and whole <= room:
+    if trained.batch_size == FULL_BATCH and whole <= room and not footprint.is_mapped:
         require_memory(whole, what, "Free some memory.", device)
         return plan
     require_memory(footprint.scoring(), what, f"Score fewer than {sizes.nodes:,} nodes.")

@@ -1,6 +1,7 @@
 """From a data set and a model's needs to the problem that the model reads."""
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -9,8 +10,13 @@ from torch.nn import functional
 
 from hogzoo.core import Model, Needs, Settings, Sizes, Source, Task
 from hogzoo.data import Dataset
+from hogzoo.disk.features import DiskFeatures
+from hogzoo.disk.forms import disk_form
+from hogzoo.disk.pairs import LEAST_LEARNED
 from hogzoo.kernels import SparseRows
 from hogzoo.sampling import Problem
+from hogzoo.sampling.mapped import LARGEST_VALIDATED_WHOLE, MappedProblem
+from hogzoo.training.footprint import MappedSizes
 
 # Sparse products win below about this density, once rows are wide enough to matter.
 _SPARSE_BELOW = 0.15
@@ -25,7 +31,9 @@ def _fastest_form(features: Tensor) -> Tensor | SparseRows:
     return features.to_dense().detach().contiguous()
 
 
-def _unit_rows(features: Tensor | SparseRows, power: int) -> Tensor | SparseRows:
+def _unit_rows(features: Any, power: int) -> Any:
+    if isinstance(features, DiskFeatures):
+        return features.then(partial(functional.normalize, p=power))
     if isinstance(features, Tensor):
         return functional.normalize(features, power)
     rows, values = features.csr.slot_rows, features.values
@@ -36,9 +44,16 @@ def _unit_rows(features: Tensor | SparseRows, power: int) -> Tensor | SparseRows
 class Preparer:
     """Builds each transform of one data set once, for all its splits, seeds and models."""
 
+    def __new__(cls, data: Dataset) -> "Preparer":
+        return super().__new__(DiskPreparer if cls is Preparer and data.on_disk else cls)
+
+    def __getnewargs__(self) -> tuple[Dataset]:
+        return (self.data,)
+
     def __init__(self, data: Dataset) -> None:
         self.data = data
-        self._sources = {"none": Source(data.graph, _fastest_form(data.features))}
+        features = data.features if data.on_disk else _fastest_form(data.features)
+        self._sources = {"none": Source(data.graph, features)}
         self._built: dict[tuple[Callable[[Source], Any], str], Any] = {}
 
     def _source(self, norm: str) -> Source:
@@ -49,8 +64,11 @@ class Preparer:
 
     def _build(self, transform: Callable[[Source], Any], norm: str) -> Any:
         if (transform, norm) not in self._built:
-            self._built[transform, norm] = transform(self._source(norm))
+            self._built[transform, norm] = self._form(transform)(self._source(norm))
         return self._built[transform, norm]
+
+    def _form(self, transform: Callable[..., Any]) -> Any:
+        return transform
 
     def adopt(self, transform: Callable[[Source], Any], norm: str, result: Any) -> None:
         """Take a transform's result from a saved run."""
@@ -74,7 +92,7 @@ class Preparer:
         inputs |= {name: self._build(make, norm) for name, make in needs.node_inputs.items()}
         if needs.labels:
             inputs["labels"], given = labels, (self._source(norm), labels, self.data.task)
-            inputs |= {name: make(*given) for name, make in needs.label_inputs.items()}
+            inputs |= {name: self._form(make)(*given) for name, make in needs.label_inputs.items()}
         relations = {name: self._build(make, norm) for name, make in needs.relations.items()}
         return Problem(needs, self.data.num_nodes, inputs, relations)
 
@@ -105,3 +123,37 @@ class Preparer:
         return Sizes(
             data.num_features, data.num_classes, data.num_nodes, edges, data.task, *types, density
         )
+
+
+class DiskPreparer(Preparer):
+    """What ``Preparer`` gives for data on disk."""
+
+    def _form(self, transform: Callable[..., Any]) -> Any:
+        return disk_form(transform)
+
+    def problem_with(self, model: type[Model], config: Settings, labels: Tensor) -> Problem:
+        plain: Any = super().problem_with(model, config, labels)
+        needs, relations = plain.needs, plain.relations
+        if model.edge_parameters is not Model.edge_parameters:
+            training = self.data.task.known(labels).nonzero()[:, 0].numpy()
+            relations = {k: each.reached_from(training, needs.steps) for k, each in relations.items()}
+        is_large = needs.steps > 0 and len(self.data.graph.lists().ends) > LARGEST_VALIDATED_WHOLE
+        for_scored = {k: rows for k, rows in plain.inputs.items() if hasattr(rows, "covering")}
+        return MappedProblem(needs, plain.num_nodes, plain.inputs, relations, is_large, for_scored)
+
+    def sizes(self, problem: Problem) -> Sizes:
+        return self._sizes({name: each.size for name, each in problem.relations.items()})  # type: ignore[attr-defined]
+
+    def stored_sizes(self, needs: Needs, norm: str) -> Sizes:
+        return self.estimated_sizes(needs)
+
+    def estimated_sizes(self, needs: Needs) -> Sizes:
+        nodes, edges = self.data.num_nodes, {}
+        for name, make in needs.relations.items():
+            edges[name] = len(self.data.graph.lists().ends) + nodes
+            if hasattr(make, "max_pairs"):
+                edges[name] = min(max(make.max_pairs or 0, LEAST_LEARNED), nodes**2)
+        return self._sizes(edges)
+
+    def _sizes(self, edges: dict[str, int]) -> Sizes:
+        return MappedSizes(**vars(super()._sizes(edges)))

@@ -64,7 +64,7 @@ class Trainer:
         self.model, self.problem, self.targets = model, problem, targets
         self.plan, self.seed, self.processes = plan, seed, processes
         self.predictor, self.hooks = Predictor(model, problem, plan), hooks or Hooks()
-        self.validator: Callable[[Tensor], Tensor] = self.predictor.logits
+        self.validator: Callable[[Tensor], Tensor] = self.predictor.validation
         """Gives the outputs of ``targets.val``, which may be nodes of another graph."""
         self.config: Settings = model.config
         self.history: list[Epoch] = []
