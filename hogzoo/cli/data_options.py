@@ -64,7 +64,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "Whether training sees no validation or test node. By default, if split by time."
     },
     "--on-disk/--in-memory": {
-        "help": "Whether a folder of DGL's or OGB's arrays stays on disk. By default, if over 32 MB."
+        "help": "Whether DGL's or OGB's arrays stay on disk. By default, if over 32 MB."
     },
     "--encoding": {"metavar": "NAME", "help": "Of text files, if it is not UTF-8."},
     "--text-model": {"metavar": "NAME", "help": "A sentence-transformers model for text columns."},

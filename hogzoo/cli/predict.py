@@ -34,12 +34,12 @@ def predict(
 ) -> str:
     """Write a saved run's predictions for every node."""
     from hogzoo.runs.predict import predict
-    from hogzoo.runs.store import load_run
+    from hogzoo.runs.store import run_for
 
     paths = [path.resolve() for path in (out, embeddings, pairs) if path]
     if len(set(paths)) < len(paths):
         raise click.UsageError("--out, --embeddings and --pairs need different files.")
-    loaded = load_run(run, **options)
+    loaded = run_for(run, data, **options)
     scored = predict(loaded, data, use_labels=use_labels, **tables)
     for note in scored.notes:
         click.echo(note, err=True)

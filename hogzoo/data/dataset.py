@@ -15,6 +15,7 @@ from hogzoo.core.metrics import ACCURACY, as_metric
 from hogzoo.core.task import UNLABELLED as UNLABELLED
 from hogzoo.core.task import Task, task_of
 from hogzoo.data.structure import STRUCTURE_WIDTH, structure_features
+from hogzoo.disk.structure import IN_MEMORY, DiskGraph
 from hogzoo.errors import DataError, SettingError
 
 
@@ -34,6 +35,19 @@ class Split:
 
     def __repr__(self) -> str:
         return f"Split({len(self.train):,} train, {len(self.val):,} val, {len(self.test):,} test)"
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Where data is kept that is too large to copy."""
+
+    folder: Path
+    reading: dict[str, Any] | None = None
+    """For data that stays on disk, the options of ``load`` that give its edges and features."""
+    stamp: list[int] | None = None
+    """The size and time of the features' file."""
+    fingerprint: str | None = None
+    """Where the folder states it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +92,8 @@ class Dataset:
     """The name of each value of ``graph.edata[dgl.ETYPE]``."""
     node_types: tuple[str, ...] | None = None
     """The same for ``graph.ndata[dgl.NTYPE]``."""
-    folder: Path | None = None
-    """Where the data stays on disk, if it does. ``graph`` then tells only its sizes, and
-    ``features`` only its ``shape`` and, for a tensor of nodes, ``features[nodes]``."""
+    reference: Reference | None = None
+    """With one, a saved run names the data's folder and holds no copy."""
 
     def __post_init__(self) -> None:
         self._check_labels()
@@ -118,7 +131,12 @@ class Dataset:
 
     @property
     def on_disk(self) -> bool:
-        return self.folder is not None
+        """If so, ``graph`` tells only its sizes, and ``features`` its shape and ``[nodes]``."""
+        return isinstance(self.graph, DiskGraph)
+
+    def require_in_memory(self) -> None:
+        if self.on_disk:
+            raise SettingError(f"This needs all of {self.name}, which is on disk. {IN_MEMORY}")
 
     @property
     def is_featureless(self) -> bool:
@@ -207,6 +225,7 @@ class Dataset:
 
     def to_dgl(self, split: int = 0) -> dgl.DGLGraph:
         """A copy as one graph, with ndata ``feat`` (dense), ``label`` and that split's masks."""
+        self.require_in_memory()
         graph = self.graph.clone()
         for part, nodes in self.split(split).parts().items():
             mask = torch.zeros(self.num_nodes, dtype=torch.bool)

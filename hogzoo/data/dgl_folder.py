@@ -101,7 +101,9 @@ def read_dgl_folder(folder: Path, options: ReadOptions) -> RawData | Dataset:
     size = sum(file.stat().st_size for file in files)
     task, (labelled, labels, splits) = _task_of(folder, metadata, options)
     own = metadata.arrays(folder, "node", None)
-    target = keys.chosen(str(folder), own, None if options.predicting else options.label, keys.LABELS)
+    target = keys.chosen(
+        str(folder), own, None if options.predicting else options.label, keys.LABELS
+    )
     key = feature_key(folder, [name for name in own if name != target], options)
     is_typed = len(graph.nodes) != 1 or len(graph.edges) != 1
     obstacle = "several types of node or edge" if is_typed else None
@@ -171,7 +173,9 @@ def _task_of(
     return CLASSES if has_classes else None, (nodes, labels[firsts], splits)
 
 
-def _read_set(folder: Path, metadata: _Metadata, part: _Set) -> tuple[np.ndarray, np.ndarray | None]:
+def _read_set(
+    folder: Path, metadata: _Metadata, part: _Set
+) -> tuple[np.ndarray, np.ndarray | None]:
     """Ids among the nodes of all types."""
     kinds, arrays = metadata.graph.nodes, {each.name: each.under(folder) for each in part.data}
     stored = next((arrays[name] for name in _NODE_IDS if name in arrays), None)

@@ -65,6 +65,14 @@ def _is_dgl_alone(path: Path) -> bool:
     return is_dgl_folder(path) and (not tables_in(path, "nodes") or any(path.rglob("*.npy")))
 
 
+def is_array_folder(source: DataSource) -> bool:
+    """Whether it is in a layout that can stay on disk."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    path = Path(source).expanduser()
+    return _is_dgl_alone(path) or (path / "raw" / "data.npz").is_file()
+
+
 # The first form that matches reads the path.
 PATH_FORMS = (
     PathForm("a folder in the layout of DGL's OnDiskDataset", _is_dgl_alone, read_dgl_folder),
@@ -222,8 +230,8 @@ def _split_again(data: Dataset, options: ReadOptions) -> Dataset:
     is_inductive = options.is_inductive or (was_inductive and options.inductive is None)
     if not options.replaces_splits and is_inductive == was_inductive:
         return data
-    if is_inductive and data.on_disk:
-        graph.edges()  # says why not
+    if is_inductive:
+        data.require_in_memory()
     if is_inductive and (data.encoding or {}).get("features"):
         raise SettingError(
             f"{name} is already built, with features fitted to nodes that inductive training must "
@@ -275,10 +283,10 @@ def _read(
         raise SettingError(
             f"{found.name} is already loaded. Load its folder again, with on_disk=False."
             if is_on_disk
-            else "--on-disk needs a folder in the layout of DGL's OnDiskDataset, or OGB's binary one."
+            else "--on-disk needs a folder of DGL's OnDiskDataset, or of OGB's binary arrays."
         )
     if is_on_disk and found is not source:
-        return found
+        return replace(found, name=short_name(found.name))
     if isinstance(found, RawData):
         nodes, edges = (
             times_in(found.name, data, options.time) | dict(data)

@@ -103,7 +103,9 @@ def _left_on_disk(folder: Path, split_folders: list[Path], options: ReadOptions)
     own["label"] = Stored(path.with_name("node-label.npz"), "node_label")
     target = None if options.predicting else keys.chosen(str(folder), own, options.label, ["label"])
     key = feature_key(folder, [name for name in own if name != target], options)
-    if not stays_on_disk(folder, sum(sizes.values()), obstacle_in(key, [*on_edges], options), options):
+    if not stays_on_disk(
+        folder, sum(sizes.values()), obstacle_in(key, [*on_edges], options), options
+    ):
         return None
     with np.load(path) as arrays:
         counts = arrays["num_nodes_list"].ravel().tolist()

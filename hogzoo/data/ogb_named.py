@@ -28,7 +28,7 @@ def read_ogb(name: str) -> RawData:
             raise DataError(f"{name} is missing, and HOGZOO_OFFLINE forbids downloads. {advice}")
         _download(details, folder, advice)
     try:
-        raw = read_ogb_folder(folder, ReadOptions())
+        raw = read_ogb_folder(folder, ReadOptions(on_disk=False))
     except DataError as error:
         raise DataError(f"{error} {advice}") from error
     if raw.splits is None:

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from hogzoo.core.task import task_of
 from hogzoo.data import keys
-from hogzoo.data.catalogue import short_name
-from hogzoo.data.dataset import Dataset, Split
+from hogzoo.data.dataset import Dataset, Reference, Split
 from hogzoo.data.encoding import Curve, Encoding, Matrix
 from hogzoo.data.options import NO_COLUMN, TABLE_OPTIONS, ReadOptions
 from hogzoo.data.protocols import splits_for
@@ -22,6 +21,7 @@ from hogzoo.data.wild_columns import fit_wild_columns, rescaled
 from hogzoo.data.wording import counted
 from hogzoo.disk.edges import EdgeList
 from hogzoo.disk.features import DiskFeatures
+from hogzoo.disk.files import stamp
 from hogzoo.disk.stored import Stored
 from hogzoo.disk.structure import IN_MEMORY, DiskGraph
 from hogzoo.errors import DataError, SettingError
@@ -90,7 +90,7 @@ def known_rows(stored: Stored | None, count: int) -> tuple[np.ndarray, np.ndarra
 
 
 def mapped(folder: Folder, options: ReadOptions) -> Dataset:
-    name, count = short_name(str(folder.path)), folder.num_nodes
+    name, count = str(folder.path), folder.num_nodes
     options.refuse(TABLE_OPTIONS, name)
     features = DiskFeatures(folder.features)
     if len(features) != count:
@@ -116,6 +116,8 @@ def mapped(folder: Folder, options: ReadOptions) -> Dataset:
             f"size: {counted(len(curves), 'column')}."
         )
     undirected = folder.undirected if options.directed is None else not options.directed
+    reading = {"features": options.features, "directed": not undirected}
+    reading |= {"weight": NO_COLUMN, "edge_type": NO_COLUMN}
     return Dataset(
         name=name,
         graph=DiskGraph(folder.edges, count, undirected),
@@ -127,7 +129,7 @@ def mapped(folder: Folder, options: ReadOptions) -> Dataset:
         notes=tuple(notes),
         class_names=names,
         encoding=encoding,
-        folder=folder.path,
+        reference=Reference(folder.path, reading, stamp(folder.features.path)[:2]),
     )
 
 

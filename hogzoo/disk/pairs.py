@@ -106,14 +106,18 @@ class DiskPairs(RowRelation):
             each = self._hops.pairs_per_node
             for first, last in ranges(self._degrees[missing] + each, _PAIRS_AT_ONCE):
                 self._build(missing[first:last])
-        counts, near = (table.take(rows).astype(np.int64) for table in (self._counts, self._degrees))
+        counts, near = (
+            table.take(rows).astype(np.int64) for table in (self._counts, self._degrees)
+        )
         return self._starts.take(rows), counts, near
 
     def values(
         self, rows: np.ndarray, counts: np.ndarray, slots: np.ndarray, ends: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         firsts = self._learned.take(rows)
-        ids = (slots + (firsts - self._starts.take(rows)).repeat(counts)) * (firsts > 0).repeat(counts)
+        ids = (slots + (firsts - self._starts.take(rows)).repeat(counts)) * (firsts > 0).repeat(
+            counts
+        )
         return self._weights.take(slots), ids
 
     def _edges(self, rows: np.ndarray) -> sp.csr_array:
@@ -150,7 +154,9 @@ class DiskPairs(RowRelation):
         order[is_first], order[~is_first] = np.flatnonzero(adjacent), np.flatnonzero(~adjacent)
         first = self._files[0].tell() // 4
         with writing():
-            for file, part in zip(self._files, (walks.indices.astype(np.int32), weights), strict=True):
+            for file, part in zip(
+                self._files, (walks.indices.astype(np.int32), weights), strict=True
+            ):
                 file.seek(4 * first)
                 file.write(part[order].data)
                 file.flush()

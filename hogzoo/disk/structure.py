@@ -61,8 +61,6 @@ class DiskGraph:
     def edges(self) -> NoReturn:
         raise SettingError(f"This needs the whole graph, which is on disk. {IN_MEMORY}")
 
-    clone = edges
-
     def local_var(self) -> "DiskGraph":
         return self
 

@@ -53,6 +53,7 @@ def predict_new(
     run = one_run(run)
     run.require_data()
     old, needs = run.data, run.problem.needs
+    old.require_in_memory()
     if needs.transductive:
         raise DataError(
             f"{run.model.name} learns something for each node, so it cannot score new ones."

@@ -1,10 +1,11 @@
 """Scoring a graph with a run or its folder."""
 
+import os
 from typing import Any
 
 from hogzoo.runs.prediction import Prediction
 from hogzoo.runs.run import Run
-from hogzoo.runs.store import one_run
+from hogzoo.runs.store import one_run, run_for
 from hogzoo.saving.files import Location
 
 
@@ -15,4 +16,5 @@ def predict(run: Run | Location, data: Any = None, **tables: Any) -> Prediction:
     are matched by id and columns by name. Labels in ``data`` are an input only with
     ``use_labels=True``, for a model that predicts from labels.
     """
-    return Prediction(one_run(run), data, **tables)
+    opened = run_for(run, data) if isinstance(run, str | os.PathLike) else one_run(run)
+    return Prediction(opened, data, **tables)

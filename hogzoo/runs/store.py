@@ -20,6 +20,7 @@ from hogzoo.sampling import check_fanouts
 from hogzoo.saving import graphs
 from hogzoo.saving.files import Location
 from hogzoo.saving.folder import RunFolder
+from hogzoo.saving.references import OtherDataError, reopened
 from hogzoo.training import BatchPlan, Epoch, Preparer, plan_for_scoring
 
 
@@ -67,12 +68,25 @@ def load_run(
     seed: int | None = None,
     model: Any = None,
     device: Any = "auto",
+    data: Location | None = None,
 ) -> Run:
     """Open a saved run; of several, the first that has this ``split`` and ``seed``.
 
     A run never names code to import, so a model of your own has to be passed again as ``model``.
+    A run that was trained from disk holds no copy of its data; ``data`` says where that has moved.
     """
-    return _load(RunFolder(path), model, choose_device(device), {"split": split, "seed": seed})[0]
+    wanted = {"split": split, "seed": seed}
+    return _load(RunFolder(path), model, choose_device(device), wanted, data)[0]
+
+
+def run_for(path: Location, data: Any, **options: Any) -> Run:
+    """To score ``data``, which may be where the run's own data has moved."""
+    try:
+        return load_run(path, **options)
+    except OtherDataError:
+        if not isinstance(data, str | os.PathLike):
+            raise
+        return load_run(path, data=data, **options)
 
 
 def one_run(run: Run | Location) -> Run:
@@ -84,9 +98,11 @@ def one_run(run: Run | Location) -> Run:
     return run
 
 
-def load_result(path: Location, *, model: Any = None, device: Any = "auto") -> Result:
+def load_result(
+    path: Location, *, model: Any = None, device: Any = "auto", data: Location | None = None
+) -> Result:
     """Open the runs of all the splits and seeds in a folder."""
-    return Result(_load(RunFolder(path), model, choose_device(device), None))
+    return Result(_load(RunFolder(path), model, choose_device(device), None, data))
 
 
 def _model_of(folder: RunFolder, name: str, given: Any) -> type[Model]:
@@ -110,7 +126,11 @@ def _first_with(
 
 
 def _load(
-    folder: RunFolder, given: Any, device: torch.device, wanted: Mapping[str, int | None] | None
+    folder: RunFolder,
+    given: Any,
+    device: torch.device,
+    wanted: Mapping[str, int | None] | None,
+    data: Location | None,
 ) -> tuple[Run, ...]:
     manifest = folder.manifest()
     with folder.reading():
@@ -118,7 +138,7 @@ def _load(
         records = [RunRecord(**record) for record in manifest["runs"]]
         records = records if wanted is None else [_first_with(folder, records, wanted)]
         config = model.Config.parse(records[0].settings)
-        preparer = _preparer(folder, manifest, model, config)
+        preparer = _preparer(folder, manifest, model, config, data)
         sizes = preparer.stored_sizes(model.needs(config), config.feature_norm)
         trained = read_plan(manifest["plan"])
         plan = plan_for_scoring(model, config, sizes, trained, device=device)
@@ -135,10 +155,17 @@ def _load(
 
 
 def _preparer(
-    folder: RunFolder, manifest: Mapping[str, Any], model: type[Model], config: Settings
+    folder: RunFolder,
+    manifest: Mapping[str, Any],
+    model: type[Model],
+    config: Settings,
+    moved: Location | None,
 ) -> Preparer:
     tensors = folder.read(manifest, "graph.safetensors")
-    data = graphs.unpack_data(manifest["data"], folder.read(manifest, "nodes.json"), tensors)
+    parts = manifest["data"], folder.read(manifest, "nodes.json"), tensors
+    if "reference" in manifest["data"]:
+        return Preparer(reopened(*parts, moved))
+    data = graphs.unpack_data(*parts)
     preparer, needs, norm = Preparer(data), model.needs(config), config.feature_norm
     for name, transform in needs.relations.items():
         note = manifest["relations"][name]

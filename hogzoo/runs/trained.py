@@ -107,6 +107,7 @@ class Trained:
         self.require_data()
         if not self.problem.relations:
             raise SettingError(f"{self.model.name} passes no messages, so it has no graph.")
+        self.data.require_in_memory()
         relation = next(iter(self.problem.relations.values()))
         graph = relation.graph.clone().astype(self.data.graph.idtype)
         graph.edata.update(Predictor(self.model, self.problem, self.plan).edge_data())
@@ -128,5 +129,10 @@ def edge_notes(name: str, problem: Problem, data: Dataset) -> list[str]:
     if needs.relations and types > 1 and not needs.uses_types:
         notes.append(
             f"{name} sees the {types} edge types merged into one graph; rgcn tells them apart."
+        )
+    if problem.samples_validation:
+        notes.append(
+            "Validation uses one fixed sample of neighbours, at the training fan-out. The test "
+            "and predictions use every neighbour."
         )
     return notes

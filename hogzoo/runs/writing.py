@@ -18,10 +18,10 @@ def describe_plan(plan: BatchPlan) -> dict[str, Any]:
 
 def write_runs(folder: RunFolder, runs: Sequence[Trained]) -> None:
     """Into a folder that is held for writing."""
-    first = runs[0]
+    first, data = runs[0], runs[0].data
     manifest = {
         "model": first.model.name,
-        "data": graphs.describe_data(first.data),
+        "data": graphs.describe_data(data),
         "plan": describe_plan(first.plan),
         "preset": first.preset and asdict(first.preset),
         "relations": {name: relation.note for name, relation in first.problem.relations.items()},
@@ -30,8 +30,11 @@ def write_runs(folder: RunFolder, runs: Sequence[Trained]) -> None:
     }
 
     def parts() -> Iterator[tuple[str, Any]]:
-        yield "nodes.json", graphs.name_maps(first.data) | {"encoding": first.data.encoding}
-        yield "graph.safetensors", graphs.pack_data(first.data) | graphs.pack_problem(first.problem)
+        yield "nodes.json", graphs.name_maps(data) | {"encoding": data.encoding}
+        if data.reference is None:
+            yield "graph.safetensors", graphs.pack_data(data) | graphs.pack_problem(first.problem)
+        else:
+            yield "graph.safetensors", graphs.pack_data(data) if data.on_disk else {}
         for run in runs:
             yield f"weights-{run.split}-{run.seed}.safetensors", run.model.state_dict()
             yield f"history-{run.split}-{run.seed}.json", [asdict(epoch) for epoch in run.history]

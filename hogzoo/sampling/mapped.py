@@ -43,7 +43,9 @@ class MappedProblem(Problem):
 
     def empty(self, *shape: int, dtype: torch.dtype) -> Tensor:
         size = torch.Size(shape).numel() * dtype.itemsize
-        return torch.from_numpy(scratch(max(size, 8), dtype=np.uint8))[:size].view(dtype).view(shape)
+        return (
+            torch.from_numpy(scratch(max(size, 8), dtype=np.uint8))[:size].view(dtype).view(shape)
+        )
 
     def step_into(
         self, destinations: Tensor, fanout: int, rng: np.random.Generator

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import dgl
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from hogzoo.core import Relation
 from hogzoo.data import Dataset, Split
+from hogzoo.data.on_disk import files_digest
 from hogzoo.graph.bridge import csr_of, to_dgl
 from hogzoo.kernels import CSR, SparseRows
 from hogzoo.sampling import Problem
@@ -42,19 +44,38 @@ def _unpack_rows(tensors: Tensors) -> Tensor | SparseRows:
 
 
 def pack_data(data: Dataset) -> dict[str, Tensor]:
+    if data.on_disk:
+        labelled = data.task.known(data.labels).nonzero()[:, 0]
+        return {"labelled": labelled, "labels": data.labels[labelled]} | _pack_splits(data)
     tensors = {"edges": torch.stack(data.graph.edges()).int(), "labels": data.labels}
     for kind, fields in (("ndata", data.graph.ndata), ("edata", data.graph.edata)):
         tensors |= with_prefix(kind, dict(sorted(fields.items())))
+    return tensors | _pack_splits(data) | with_prefix("features", _pack_rows(data.features))
+
+
+def _pack_splits(data: Dataset) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
     for index, split in enumerate(data.splits):
         tensors |= with_prefix(f"split/{index}", split.parts())
         if split.arrival is not None:
             tensors[f"split/{index}/arrival"] = split.arrival
-    return tensors | with_prefix("features", _pack_rows(data.features))
+    return tensors
+
+
+def unpack_splits(record: Mapping[str, Any], tensors: Tensors) -> tuple[Split, ...]:
+    return tuple(Split(**under(f"split/{i}", tensors)) for i in range(record["splits"]))
 
 
 def fingerprint(data: Dataset) -> str:
-    """A checksum of the graph and its fields, the features, targets, splits and all names."""
+    """A checksum of the graph and its fields, the features, targets, splits and all names.
+
+    Of features on disk it has only a sample.
+    """
+    if data.reference and data.reference.fingerprint:
+        return data.reference.fingerprint
     digest = hashlib.sha256(json.dumps(name_maps(data)).encode())
+    if data.on_disk:
+        digest.update(files_digest(data).encode())
     for name, tensor in pack_data(data).items():
         digest.update(f"{name}{tuple(tensor.shape)}".encode())
         digest.update(bytes_of(tensor))
@@ -71,7 +92,8 @@ def name_maps(data: Dataset) -> dict[str, list[str] | None]:
 
 
 def describe_data(data: Dataset) -> dict[str, Any]:
-    return {
+    place = data.reference and asdict(data.reference) | {"folder": str(data.reference.folder)}
+    return ({"reference": place} if place else {}) | {
         "name": data.name,
         "fingerprint": fingerprint(data),
         "nodes": data.num_nodes,
@@ -102,7 +124,7 @@ def unpack_data(record: Mapping[str, Any], names: Mapping[str, Any], tensors: Te
         features=features,
         labels=tensors["labels"],
         num_classes=record["classes"],
-        splits=tuple(Split(**under(f"split/{i}", tensors)) for i in range(record["splits"])),
+        splits=unpack_splits(record, tensors),
         metric=record["metric"],
         notes=tuple(record["notes"]),
         node_ids=names["ids"],

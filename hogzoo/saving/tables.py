@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,16 +52,27 @@ def _is_parquet(path: Path) -> bool:
 
 def write_table(path: Location, columns: Mapping[str, Any], overwrite: bool = False) -> bool:
     """Returns whether any text was given an apostrophe, which only CSV needs."""
-    path, table = Path(path).expanduser(), pa.table(dict(columns))
-    _check_replaceable(path, table.column_names, overwrite)
+    return write_parts(path, [columns], overwrite)
+
+
+def write_parts(path: Location, parts: Iterable[Mapping[str, Any]], overwrite: bool) -> bool:
+    """The same for one part of the rows after another."""
+    path, tables = Path(path).expanduser(), (pa.table(dict(columns)) for columns in parts)
+    first, is_changed = next(tables), False
+    _check_replaceable(path, first.column_names, overwrite)
     with atomically(path) as partial:
         if _is_parquet(path):
-            pyarrow.parquet.write_table(table, partial)
-            return False
-        return _write_csv(table, partial)
+            with pyarrow.parquet.ParquetWriter(partial, first.schema) as writer:
+                for table in chain([first], tables):
+                    writer.write_table(table)
+        else:
+            with partial.open("wb") as file:
+                for table in chain([first], tables):
+                    is_changed |= _write_csv(table, file)
+    return is_changed
 
 
-def _write_csv(table: pa.Table, path: Path) -> bool:
+def _write_csv(table: pa.Table, file: IO[bytes]) -> bool:
     names = _as_text(pa.array(table.column_names)).to_pylist()
     cells = [_as_text(column) if column.type == pa.string() else column for column in table.columns]
     safe = pa.Table.from_arrays(cells, names)
@@ -72,9 +84,9 @@ def _write_csv(table: pa.Table, path: Path) -> bool:
     )
     header = io.StringIO()
     csv.writer(header).writerow(names)
-    with path.open("wb") as file:
+    if not file.tell():
         file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-        quoting = "needed" if needs_quotes else "none"
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
-        pyarrow.csv.write_csv(safe, file, options)
+    quoting = "needed" if needs_quotes else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
+    pyarrow.csv.write_csv(safe, file, options)
     return not safe.equals(table)

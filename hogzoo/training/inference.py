@@ -17,7 +17,6 @@ from hogzoo.sampling import ALL, Problem
 from hogzoo.training.footprint import CHUNK_EDGES, CHUNK_NODES
 from hogzoo.training.plan import FULL_BATCH, BatchPlan
 
-
 Tables = dict[str, Callable[[Tensor], Any]]
 """For each name in a state, what gives some nodes' rows on the CPU."""
 
@@ -106,7 +105,9 @@ class Predictor:
         problem, rng = self.problem.covering(nodes), np.random.default_rng(0)
         batches = (problem.around(part, plan.fanouts, rng) for part in nodes.split(plan.batch_size))
         with use_backend(plan.backend):
-            return torch.cat([self.model(batch.to(plan.device)).logits.to(CPU) for batch in batches])
+            return torch.cat(
+                [self.model(batch.to(plan.device)).logits.to(CPU) for batch in batches]
+            )
 
     def embeddings(self, nodes: Tensor) -> Tensor:
         """The same of ``Model.embedding``."""
@@ -172,7 +173,9 @@ class Predictor:
         def scored(number: int, wanted: Tensor) -> Tensor:
             chunk = wanted
             if self.problem.is_resident:  # on disk, the rest of a range is not worth reading
-                chunk = torch.arange(number * size, min((number + 1) * size, self.problem.num_nodes))
+                chunk = torch.arange(
+                    number * size, min((number + 1) * size, self.problem.num_nodes)
+                )
             batch = self.problem.around(chunk, fanouts, np.random.default_rng(number))
             rows = torch.searchsorted(chunk, wanted)
             return self._in_one_pass(batch.to(plan.device), embed).to(CPU)[rows]

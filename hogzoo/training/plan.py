@@ -17,7 +17,12 @@ from hogzoo.kernels.backends import asked_for, choose_backend
 from hogzoo.kernels.memory import CPU, free_memory, gigabytes, require_memory, total_memory
 from hogzoo.sampling import check_fanouts
 from hogzoo.training.compute import Compute
-from hogzoo.training.footprint import BYTES_PER_PARAMETER, BYTES_PER_STORED_EDGE, Footprint, MappedSizes
+from hogzoo.training.footprint import (
+    BYTES_PER_PARAMETER,
+    BYTES_PER_STORED_EDGE,
+    Footprint,
+    MappedSizes,
+)
 
 FULL_BATCH = 0
 DEFAULT_BATCH_SIZE = 1024
@@ -92,14 +97,16 @@ def _fitted(footprint: Footprint, plan: BatchPlan, room: float) -> BatchPlan:
     return plan
 
 
-def _require_disk_forms(model: type[Model], config: Settings, batch_size: int | None) -> None:
-    if batch_size == FULL_BATCH:
-        raise SettingError(f"A graph on disk cannot be trained full-batch. {IN_MEMORY}")
+def require_disk_forms(model: type[Model], config: Settings, sizes: Sizes) -> None:
+    if not isinstance(sizes, MappedSizes):
+        return
     needs = model.needs(config)
     wanted = {**needs.relations, **needs.node_inputs, **needs.label_inputs}
     lacking = [f"its {name!r}" for name, make in wanted.items() if disk_form(make) is None]
-    if needs.whole_graph or lacking or getattr(config, "warm_up_epochs", 0):
-        what = "each step" if needs.whole_graph else (lacking or ["its warm-up"])[0]
+    with torch.device("meta"):
+        lacking += ["its warm-up"] * (not lacking and model(config, sizes).warm_up() is not None)
+    if needs.whole_graph or lacking:
+        what = "each step" if needs.whole_graph else lacking[0]
         raise SettingError(
             f"{model.name} cannot run from disk: it needs the whole graph for {what}. Choose "
             f"another model, such as sage, hog-gcn or hog-plus. {IN_MEMORY}"
@@ -121,8 +128,9 @@ def make_plan(
         )
     if batch_size == FULL_BATCH and fanout is not None:
         raise SettingError("A fan-out needs sampled training, and batch size 0 means full-batch.")
-    if isinstance(sizes, MappedSizes):
-        _require_disk_forms(model, config, batch_size)
+    if isinstance(sizes, MappedSizes) and batch_size == FULL_BATCH:
+        raise SettingError(f"A graph on disk cannot be trained full-batch. {IN_MEMORY}")
+    require_disk_forms(model, config, sizes)
     footprint = Footprint.of(model, config, sizes)
     needs, room = footprint.needs, _room(footprint, device)
     full = BatchPlan(device, choose_backend(backend, device))

@@ -136,7 +136,9 @@ class DiskPreparer(Preparer):
         needs, relations = plain.needs, plain.relations
         if model.edge_parameters is not Model.edge_parameters:
             training = self.data.task.known(labels).nonzero()[:, 0].numpy()
-            relations = {k: each.reached_from(training, needs.steps) for k, each in relations.items()}
+            relations = {
+                k: each.reached_from(training, needs.steps) for k, each in relations.items()
+            }
         is_large = needs.steps > 0 and len(self.data.graph.lists().ends) > LARGEST_VALIDATED_WHOLE
         for_scored = {k: rows for k, rows in plain.inputs.items() if hasattr(rows, "covering")}
         return MappedProblem(needs, plain.num_nodes, plain.inputs, relations, is_large, for_scored)
