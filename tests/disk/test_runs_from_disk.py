@@ -46,7 +46,7 @@ def test_moved_data_is_named_and_changed_data_is_noticed(tmp_path):
     with pytest.raises(RunError, match="have been written since"):
         hogzoo.load_run(out)
     np.save(first / "feat.npy", np.load(first / "feat.npy") + 1)
-    with pytest.raises(RunError, match="has changed.*--data"):
+    with pytest.raises(RunError, match=r"has changed.*--data"):
         hogzoo.load_run(out)
     with pytest.raises(RunError, match="other choices: data"):
         hogzoo.train("hog-gcn", hogzoo.load(first, on_disk=True), out=out, resume=True, **QUICK)
