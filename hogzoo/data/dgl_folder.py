@@ -96,8 +96,8 @@ def read_dgl_folder(folder: Path, options: ReadOptions) -> RawData | Dataset:
     lists = [EdgeList(Stored(folder / each.path), each.format == "csv") for each in graph.edges]
     arrays = [each.under(folder) for each in metadata.feature_data or ()]
     files = [each.stored.path for each in lists] + [each.path for each in arrays]
-    if missing := [str(file) for file in files if not file.is_file()]:
-        raise DataError(f"{folder / METADATA} names files that are missing: {listed(missing)}.")
+    if missing := [file for file in files if not file.is_file()]:
+        raise DataError(f"{folder / METADATA} names a file that is missing: {missing[0]}.")
     size = sum(file.stat().st_size for file in files)
     task, (labelled, labels, splits) = _task_of(folder, metadata, options)
     own = metadata.arrays(folder, "node", None)

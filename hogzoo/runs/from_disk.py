@@ -7,10 +7,20 @@ import torch
 from hogzoo.data import Dataset
 from hogzoo.disk.structure import IN_MEMORY
 from hogzoo.errors import DataError, SettingError
+from hogzoo.runs.request import Request
 from hogzoo.runs.trained import Trained
 from hogzoo.runs.transfer import Transfer, transfer
 from hogzoo.training import Preparer, plan_for_scoring
 from hogzoo.training.plan import require_disk_forms
+
+
+def suited_to(request: Request, data: Dataset) -> Request:
+    """With the model's ``Config.from_disk``: values that switch off what needs the whole graph."""
+    values = getattr(request.model.Config, "from_disk", {}) if data.on_disk else {}
+    for name, value in values.items():
+        if request.settings.get(name) not in (None, value):
+            raise SettingError(f"From disk, {request.model.name} needs {name}={value}. {IN_MEMORY}")
+    return request.with_settings(values) if values else request
 
 
 def transfer_with_disk(run: Trained, data: Dataset, use_labels: bool) -> Transfer:
@@ -36,7 +46,8 @@ def transfer_with_disk(run: Trained, data: Dataset, use_labels: bool) -> Transfe
             f"either is on disk. Train on {data.name}. {IN_MEMORY}"
         )
     unknown = old.labels.new_full((data.num_nodes, *old.labels.shape[1:]), task.unknown)
-    data = replace(data, labels=unknown, num_classes=old.num_classes, class_names=None, metric="")
+    unlabelled = {"labels": unknown, "splits": (), "class_names": None, "metric": ""}
+    data = replace(data, num_classes=old.num_classes, **unlabelled)  # type: ignore[arg-type]
     preparer = Preparer(data)
     sizes = preparer.estimated_sizes(run.problem.needs)
     require_disk_forms(kind, run.config, sizes)

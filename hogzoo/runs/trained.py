@@ -6,7 +6,7 @@ from functools import cached_property
 import dgl
 from torch import Tensor
 
-from hogzoo.core import Model, Settings, Task
+from hogzoo.core import MODELS, Model, Settings, Task
 from hogzoo.core.needs import WEIGHT
 from hogzoo.data import Dataset
 from hogzoo.errors import SettingError
@@ -130,6 +130,9 @@ def edge_notes(name: str, problem: Problem, data: Dataset) -> list[str]:
         notes.append(
             f"{name} sees the {types} edge types merged into one graph; rgcn tells them apart."
         )
+    if data.on_disk and (off := getattr(name in MODELS and MODELS[name].Config, "from_disk", {})):
+        values = ", ".join(f"{setting}={value}" for setting, value in off.items())
+        notes.append(f"From disk, {name} leaves out what needs the whole graph: {values}.")
     if problem.samples_validation:
         notes.append(
             "Validation uses one fixed sample of neighbours, at the training fan-out. The test "

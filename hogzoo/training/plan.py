@@ -105,6 +105,10 @@ def require_disk_forms(model: type[Model], config: Settings, sizes: Sizes) -> No
     lacking = [f"its {name!r}" for name, make in wanted.items() if disk_form(make) is None]
     with torch.device("meta"):
         lacking += ["its warm-up"] * (not lacking and model(config, sizes).warm_up() is not None)
+    fits_later = getattr(model, "after_training", None) is not getattr(
+        Model, "after_training", None
+    )
+    lacking += ["its fitting"] * (fits_later and not hasattr(config, "from_disk"))
     if needs.whole_graph or lacking:
         what = "each step" if needs.whole_graph else lacking[0]
         raise SettingError(
