@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,8 @@ def _partition(data: str, parts: int, models: Sequence[str], out: Path) -> None:
     if data[0].isdigit():
         nodes, features = map(int, data.split("x"))
         source = hogzoo.generate(nodes, 5, 0.7, 6, features, num_splits=1)
-        source = hogzoo.load(source, protocol="2/1/1")
+        tenths = {part: ids[::10].clone() for part, ids in source.split(0).parts().items()}
+        source = replace(source, splits=(replace(source.split(0), **tenths),))
     hogzoo.partition(source, parts, out, models=models)
 
 
@@ -58,7 +60,9 @@ def _outcome(jobs: Sequence[Any], on_each: Sequence[Callable[[], Any]]) -> tuple
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
-@click.option("--data", default="pubmed", help="Or NODESxFEATURES, for a generated graph.")
+@click.option(
+    "--data", default="pubmed", help="Or NODESxFEATURES, generated with a tenth labelled."
+)
 @click.option("--parts", default=2)
 @click.option("--models", default="sage,hog-gcn")
 @click.argument("options", nargs=-1)

@@ -3,6 +3,7 @@
 import atexit
 import io
 import json
+import logging
 import os
 import secrets
 import shutil
@@ -95,6 +96,7 @@ class Cluster:
         self.machine.name_shared_memory()
         ip_config, os.environ["DGL_DIST_MODE"] = self.machine.ip_config(), "distributed"
         handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)}
+        logging.getLogger("dgl-distributed-socket").setLevel(logging.ERROR)  # idle interfaces
         # The steps of DGL's ``initialize``, which would tell the machine from its address alone.
         with redirect_stdout(io.StringIO()):
             rpc.reset()

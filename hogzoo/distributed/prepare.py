@@ -63,7 +63,8 @@ class DividedPreparer(Preparer):
             relations[name] = DividedRelation(
                 self.cluster, key, **self._folder.record["prepared"][key]
             )
-        return DividedProblem(needs, self.data.num_nodes, inputs, relations)
+        places = self._folder.nodes["places"]
+        return DividedProblem(needs, self.data.num_nodes, inputs, relations, places=places)
 
     def sizes(self, problem: Problem) -> Sizes:
         rank, edges = self.cluster.processes.rank, {}

@@ -104,6 +104,14 @@ class DividedEdges(Edges):
 @dataclass(frozen=True, eq=False)
 class DividedProblem(Problem):
     relations: Mapping[str, Any]
+    places: Tensor = field(kw_only=True)
+    """Each node's id in DGL, which numbers them part after part."""
+
+    def turns(self, nodes: Tensor, ranks: int) -> Tensor:
+        """Equal shares, each mostly of nodes that the process's own machine holds."""
+        by_part = self.places[nodes].argsort()
+        by_rank = (torch.arange(len(nodes)) % ranks).argsort(stable=True)
+        return torch.empty_like(by_part).index_copy_(0, by_rank, by_part)
 
     def step_into(
         self, destinations: Tensor, fanout: int, rng: np.random.Generator

@@ -55,12 +55,19 @@ class PartitionWriter:
         graph = dgl.graph(tuple(ids.long() for ids in given.edges()), num_nodes=given.num_nodes())
         graph.edata.update({key: given.edata[name] for key, name in self._edata.items()})
         graph.edata[layout.POSITION] = torch.arange(graph.num_edges())
+        trains = torch.zeros(graph.num_nodes(), dtype=torch.int64)
+        trains[self._data.split(0).train] = 1
         try:
             if min(graph.num_nodes(), graph.num_edges()) < parts:
                 raise IndexError
             with redirect_stdout(io.StringIO()):
                 order, _ = dgl.distributed.partition_graph(
-                    graph, GRAPH, parts, str(self._folder), return_mapping=True
+                    graph,
+                    GRAPH,
+                    parts,
+                    str(self._folder),
+                    balance_ntypes=trains,
+                    return_mapping=True,
                 )
         except (IndexError, ValueError) as error:
             raise self._too_many(parts) from error

@@ -36,7 +36,7 @@ def wait_to_be_killed(epoch):
 
 with launched_processes(choose_device("cpu")):
     hogzoo.train("hog-gcn", folder, out=out, resume=True, callbacks=[wait_to_be_killed], **{EXACT})
-    main(["train", "--model", "sage", "--data", folder, "--epochs", "2", "--json"], standalone_mode=False)
+    main([*"train --model sage --epochs 2 --json --data".split(), folder], standalone_mode=False)
 """
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
