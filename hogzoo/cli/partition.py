@@ -42,5 +42,5 @@ def partition(
     """Divide a graph among machines, in DGL's partition format."""
     from hogzoo.runs.partition import describe, partition
 
-    loaded = load_data(data, tables, {"split_seed": split_seed})
+    loaded = load_data(data, {"on_disk": False} | tables, {"split_seed": split_seed})
     return describe(partition(loaded, models=models or None, **options, **settings))

@@ -26,6 +26,7 @@ from hogzoo.data.merging import TIME
 from hogzoo.data.npz import read_npz
 from hogzoo.data.ogb_folder import is_ogb_folder, read_ogb_folder
 from hogzoo.data.options import KEY_OPTIONS, NO_COLUMN, TABLE_OPTIONS, ReadOptions
+from hogzoo.data.partitioned import is_partition, read_partition
 from hogzoo.data.paths import existing_path, is_graph_file, is_networkx, tables_in
 from hogzoo.data.prediction import for_prediction
 from hogzoo.data.protocols import splits_for, times_in
@@ -75,6 +76,7 @@ def is_array_folder(source: DataSource) -> bool:
 
 # The first form that matches reads the path.
 PATH_FORMS = (
+    PathForm("a folder from hogzoo partition", is_partition, read_partition),
     PathForm("a folder in the layout of DGL's OnDiskDataset", _is_dgl_alone, read_dgl_folder),
     PathForm("a folder in OGB's layout", _is_ogb_alone, read_ogb_folder),
     PathForm("a folder of tables", Path.is_dir, _read_folder),

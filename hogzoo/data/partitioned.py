@@ -12,7 +12,7 @@ import dgl
 import torch
 from torch import Tensor
 
-from hogzoo.data.dataset import Dataset, Split
+from hogzoo.data.dataset import Dataset, Reference, Split
 from hogzoo.errors import DataError, SettingError
 from hogzoo.kernels.memory import require_memory
 
@@ -137,7 +137,9 @@ class PartitionFolder:
         graph = dgl.graph(([], []), num_nodes=sum(self.node_counts))
         graph.edata.update({name: torch.zeros(0) for name in self.record["edata"].values()})
         features: Any = _OnOtherMachines(self.shape(FEATURES))
-        return DividedDataset(graph=graph, features=features, partition=self, **self._fields())
+        reference = Reference(self.path, fingerprint=self.record["fingerprint"])
+        parts = {"graph": graph, "features": features, "reference": reference}
+        return DividedDataset(partition=self, **parts, **self._fields())
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,6 @@ class DividedDataset(Dataset):
         """``hogzoo partition`` has."""
 
 
-def read_partition(path: Path, options: object = None) -> Any:
+def read_partition(path: Path, options: object) -> Dataset:
     folder = PartitionFolder(path)
     return folder.divided() if machines() > 1 else folder.whole()

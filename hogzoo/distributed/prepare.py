@@ -14,11 +14,15 @@ from hogzoo.distributed.problem import DividedProblem, DividedRelation, DividedR
 from hogzoo.distributed.processes import owners_bounds
 from hogzoo.errors import SettingError
 from hogzoo.sampling import Problem
+from hogzoo.sampling.mapped import LARGEST_VALIDATED_WHOLE
 from hogzoo.training import Preparer
 
 
 class DividedPreparer(Preparer):
     """Builds nothing. A table is read into its server when a problem first needs it."""
+
+    def __new__(cls, *arguments: Any) -> "DividedPreparer":
+        return object.__new__(cls)
 
     def __init__(self, data: DividedDataset, model: type[Model], config: Settings) -> None:
         self.data: Dataset = data
@@ -27,7 +31,7 @@ class DividedPreparer(Preparer):
         self._keys = {name: self.key(make) for name, make in needs.relations.items()}
         for make in needs.node_inputs.values():
             self.key(make)
-        counts = {key: data.partition.counts(f"{key}.edges.npy") for key in self._keys.values()}
+        counts = {key: data.partition.counts(f"{key}.ids.npy") for key in self._keys.values()}
         self.cluster = Cluster(data.partition, counts)
         self.for_own_share = False
         """Whether ``sizes`` counts only the edges that this process owns."""
@@ -56,15 +60,13 @@ class DividedPreparer(Preparer):
         inputs |= {name: self._rows(f"{key}.rows.npy") for name, key in keys.items()}
         if "x" not in inputs:
             inputs["x"] = self._rows(FEATURES, self._norm)
-        relations = {}
+        prepared, relations = self._folder.record["prepared"], {}
         for name, key in self._keys.items():
-            self.cluster.table(f"{key}.rows.npy")
-            self.cluster.table(f"{key}.edges.npy", key)
-            relations[name] = DividedRelation(
-                self.cluster, key, **self._folder.record["prepared"][key]
-            )
-        places = self._folder.nodes["places"]
-        return DividedProblem(needs, self.data.num_nodes, inputs, relations, places=places)
+            relations[name] = DividedRelation(self.cluster, key, **prepared[key])
+            relations[name].serve()
+        is_large = needs.steps > 0 and self._folder.record["edges"] > LARGEST_VALIDATED_WHOLE
+        given = needs, self.data.num_nodes, inputs, relations, is_large
+        return DividedProblem(*given, places=self._folder.nodes["places"])
 
     def sizes(self, problem: Problem) -> Sizes:
         rank, edges = self.cluster.processes.rank, {}

@@ -13,11 +13,8 @@ from torch.nn import functional
 
 from hogzoo.core import Edges, Step
 from hogzoo.distributed.cluster import Cluster
-from hogzoo.graph.bridge import to_dgl
-from hogzoo.kernels import CSR
-from hogzoo.kernels.csr import MAX_ENTRIES
-from hogzoo.sampling import ALL, Problem
-from hogzoo.sampling.picking import pick_slots, renumber
+from hogzoo.kernels.cpu.runtime import Array
+from hogzoo.sampling.mapped import MappedProblem
 from hogzoo.training.footprint import CHUNK_EDGES, CHUNK_NODES
 
 # Scoring fetches about this many bytes of input rows at once.
@@ -48,40 +45,48 @@ class DividedRows:
 
 @dataclass(eq=False)
 class DividedRelation:
-    """Edges are numbered part after part, and each is with its destination."""
+    """Read as a ``RowRelation`` is. Edges are numbered part after part, with their destinations."""
 
     cluster: Cluster
     key: str
     note: str | None
-    channels: bool
-    typed: bool
+    is_typed: bool
     learned: DistEmbedding | None = None
     """The latest model's edge parameter."""
 
-    @property
-    def rows(self) -> DividedRows:
+    def serve(self) -> None:
+        self.cluster.table(f"{self.key}.spans.npy")
+        for field_name in ("sources", "weights", *["types"] * self.is_typed):
+            self.cluster.table(f"{self.key}.{field_name}.npy", self.key)
+
+    def _pull(self, name: str, slots: Array) -> Array:
+        return self.cluster.pull(f"{self.key}.{name}.npy", torch.from_numpy(slots)).numpy()
+
+    def spans(self, rows: Array) -> Array:
         """Each node's first edge, and how many it has in all and at one hop."""
-        return DividedRows(self.cluster, f"{self.key}.rows.npy")
+        found = DividedRows(self.cluster, f"{self.key}.spans.npy")[torch.from_numpy(rows)]
+        return np.ascontiguousarray(found.numpy().T)
 
     @property
-    def size(self) -> int:
-        return sum(self.cluster.machine.counts[self.key])
+    def ends(self) -> "DividedRelation":
+        return self
 
-    def pick(self, nodes: Tensor, fanout: int, seed: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """``indptr``, ids, table rows and 1 / chance of the edges that one process would draw."""
-        starts, degrees, near = np.ascontiguousarray(self.rows[nodes].numpy().T)
-        packed = np.concatenate([[0], degrees.cumsum()])
-        limit = MAX_ENTRIES if fanout == ALL else fanout
-        indptr, slots, scale = pick_slots(packed, near, np.arange(len(nodes)), limit, seed)
-        ids = torch.from_numpy(slots + np.repeat(starts - packed[:-1], np.diff(indptr)))
-        edges = self.cluster.pull(f"{self.key}.edges.npy", ids)
-        return torch.from_numpy(indptr), ids, edges, torch.from_numpy(scale)
+    def take(self, slots: Array) -> Array:
+        return self._pull("sources", slots)
 
-    def edges(self, csr: CSR, ids: Tensor, table: Tensor, scale: Tensor) -> "DividedEdges":
-        weight = table[:, 1 : table.shape[1] - self.typed].view(torch.float32).T * scale
-        weight = (weight if self.channels else weight[0]).contiguous()
-        types = table[:, -1].long() if self.typed else None
-        return DividedEdges(to_dgl(csr, block=True), weight, ids, types, relation=self)
+    def values(self, rows: Array, counts: Array, slots: Array, ends: Array) -> tuple[Array, Array]:
+        return np.ascontiguousarray(self._pull("weights", slots).T), slots
+
+    def mark_sources(self, rows: Array, reached: Array) -> None:
+        for first in range(0, len(rows), CHUNK_NODES):
+            starts, counts, _ = self.spans(rows[first : first + CHUNK_NODES])
+            slots = (starts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
+            reached[self.take(slots)] = True
+
+    def completed(self, edges: Edges) -> "DividedEdges":
+        assert edges.ids is not None
+        types = torch.from_numpy(self._pull("types", edges.ids.numpy())) if self.is_typed else None
+        return DividedEdges(edges.graph, edges.weight, edges.ids, types, relation=self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +107,7 @@ class DividedEdges(Edges):
 
 
 @dataclass(frozen=True, eq=False)
-class DividedProblem(Problem):
+class DividedProblem(MappedProblem):
     relations: Mapping[str, Any]
     places: Tensor = field(kw_only=True)
     """Each node's id in DGL, which numbers them part after part."""
@@ -116,29 +121,11 @@ class DividedProblem(Problem):
     def step_into(
         self, destinations: Tensor, fanout: int, rng: np.random.Generator
     ) -> tuple[Tensor, Step]:
-        nodes, picked = np.ascontiguousarray(destinations.numpy(), np.int64), {}
-        positions = np.empty(self.num_nodes, np.uint32)
-        for name, relation in self.relations.items():
-            indptr, ids, table, scale = relation.pick(
-                destinations, fanout, int(rng.integers(2**62))
-            )
-            nodes, local = renumber(nodes, table[:, 0].contiguous().numpy(), positions, True)
-            picked[name] = indptr, torch.from_numpy(local), ids, table, scale
-        edges = {
-            name: self.relations[name].edges(CSR(indptr, local, len(nodes)), *rest)
-            for name, (indptr, local, *rest) in picked.items()
-        }
-        return torch.from_numpy(nodes), Step(edges, len(destinations))
-
-    def with_sources(self, nodes: Tensor) -> Tensor:
-        reached = torch.zeros(self.num_nodes, dtype=torch.bool).index_fill_(0, nodes, True)
-        for relation in self.relations.values():
-            for chunk in nodes.split(CHUNK_NODES):
-                reached[relation.pick(chunk, ALL, 0)[2][:, 0].long()] = True
-        return reached.nonzero()[:, 0]
+        sources, step = super().step_into(destinations, fanout, rng)
+        edges = {name: each.completed(step[name]) for name, each in self.relations.items()}
+        return sources, Step(edges, step.num_dst)
 
     def edge_counts(self, nodes: Tensor) -> Tensor:
         """An edge counts as several where the rows that it brings are wide."""
-        counts = sum((each.rows[nodes][:, 1] for each in self.relations.values()), nodes * 0 + 1)
         row = 4 * sum(prod(rows.shape[1:]) for rows in self.inputs.values())
-        return counts * max(1, row * CHUNK_EDGES // _CHUNK_BYTES)
+        return (super().edge_counts(nodes) + 1) * max(1, row * CHUNK_EDGES // _CHUNK_BYTES)

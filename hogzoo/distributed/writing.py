@@ -69,8 +69,10 @@ class PartitionWriter:
                     balance_ntypes=trains,
                     return_mapping=True,
                 )
-        except (IndexError, ValueError) as error:
-            raise self._too_many(parts) from error
+        except (LookupError, ValueError, dgl.DGLError) as error:
+            if isinstance(error, dgl.DGLError) and "notnull" not in str(error):
+                raise
+            raise self._too_many(parts) from error  # DGL fails in these ways on an empty part
         ranges = json.loads((self._folder / f"{GRAPH}.json").read_text())["node_map"]["_N"]
         return order, [end - start for start, end in ranges]
 
@@ -101,21 +103,17 @@ class PartitionWriter:
             bounds, sources, ids, _ = table.pick(at, ALL, 0)
             if not len(ids):
                 raise self._too_many(len(self._nodes))
-            # One table, so that one request fetches all of an edge.
-            weights = np.atleast_2d(relation.weight.float().numpy().take(ids, -1)).view(np.int32)
-            types = [] if relation.types is None else [relation.types.numpy()[ids]]
             arrays = {
-                "rows": np.stack([start + bounds[:-1], degrees[at], table.near_counts[at]], 1),
-                "edges": np.stack([sources, *weights, *types], 1).astype(np.int32),
+                "spans": np.stack([start + bounds[:-1], degrees[at], table.near_counts[at]], 1),
+                "sources": sources,
+                "weights": relation.weight.float().numpy().take(ids, -1).T,
                 "ids": ids,
             }
+            if relation.types is not None:
+                arrays["types"] = relation.types.numpy()[ids]
             for name, array in arrays.items():
                 self._write(part, f"{key}.{name}.npy", torch.from_numpy(array))
-        self._prepared[key] = {
-            "note": relation.note,
-            "channels": relation.weight.dim() > 1,
-            "typed": relation.types is not None,
-        }
+        self._prepared[key] = {"note": relation.note, "is_typed": relation.types is not None}
 
     def _write(self, part: int, name: str, rows: Tensor) -> None:
         file, rows = f"part{part}/{name}", rows.contiguous()

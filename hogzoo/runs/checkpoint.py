@@ -140,12 +140,16 @@ class Checkpoints:
         """Bring the first trainer to where the interrupted one was."""
         if self._interrupted is not None:
             (history, tensors), self._interrupted = self._interrupted, None
-            trainer.restore([Epoch(**epoch) for epoch in history], tensors)
+            epochs = [Epoch(**epoch) for epoch in history]
+            trainer.restore(epochs, self.runner.processes.divided(tensors))
 
     def after_epoch(self, trainer: Trainer) -> None:
-        if self.runner.processes.rank or (started := monotonic()) < self._due:
+        processes, started = self.runner.processes, monotonic()
+        if not processes.from_first(lambda: started >= self._due):
             return
-        tensors = with_prefix("trainer", trainer.tensors())
+        tensors = with_prefix("trainer", processes.collected(trainer.tensors()))
+        if processes.rank:
+            return
         for run in self.finished:
             tensors |= with_prefix(f"finished/{run.split}-{run.seed}", run.model.state_dict())
         record = {
