@@ -5,10 +5,12 @@ import os
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import dgl
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -60,14 +62,17 @@ class PartitionFolder:
         return safetensors.torch.load(self._checked(NODES).read_bytes())
 
     def read(self, part: int, name: str, into: Tensor | None = None) -> Tensor:
-        """One part of a table. A file of DGL's or NumPy's with one array ends in its bytes."""
-        if into is None:
-            into = torch.empty(self.shape(name, part), dtype=self.dtype(name))
-        file = f"part{part}/{name}"
+        """One part of a table, as a memory map unless it goes ``into`` a tensor."""
+        file, shape = f"part{part}/{name}", self.shape(name, part)
+        dtype = np.dtype(self.record["tables"][name]["dtype"])
         try:
             with (self.path / file).open("rb") as stream:
-                stream.seek(-into.nbytes, os.SEEK_END)
-                stream.readinto(into.numpy().data)
+                # A file of DGL's or NumPy's with one array ends in its bytes.
+                start = stream.seek(-prod(shape) * dtype.itemsize, os.SEEK_END)
+                if into is None:
+                    into = torch.from_numpy(np.memmap(stream, dtype, "c", start, shape))
+                else:
+                    stream.readinto(into.numpy().data)
         except OSError as error:
             raise self._damaged(file) from error
         if checksum(into) != self.record["checksums"][file]:
@@ -119,7 +124,7 @@ class PartitionFolder:
         )
         features, ends, fields = torch.empty(shape), [], []
         for part, nodes in enumerate(order.split(self.node_counts)):
-            features[nodes] = self.read(part, FEATURES)
+            features.numpy()[nodes.numpy()] = self.read(part, FEATURES).numpy()
             graph = dgl.load_graphs(str(self._checked(f"part{part}/graph.dgl")))[0][0]
             inner = torch.stack(graph.edges())[:, graph.edata["inner_edge"].bool()]
             ends.append(order[graph.ndata[dgl.NID][inner]])

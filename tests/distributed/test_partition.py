@@ -60,7 +60,7 @@ def test_the_command_writes_only_into_a_new_folder(tmp_path):
         ({"parts": 150}, "Ask for fewer"),
         ({"parts": 2, "models": "linkx"}, "for each node"),
         ({"parts": 2, "models": "gread"}, "on blocks"),
-        ({"parts": 2, "models": "cpgnn"}, "warms up"),
+        ({"parts": 2, "models": "cpgnn-mlp"}, "warms up"),
     ],
 )
 def test_a_refusal_leaves_nothing(data, tmp_path, options, cause):
