@@ -104,7 +104,8 @@ def _reverse(original: Function) -> Function:
 # GroupRevRes frees its input and output by resizing them, which torch refuses once NumPy has seen
 # their memory, as it has for any tensor that a CPU kernel reads or writes.
 def _resizable(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if tensor.untyped_storage().resizable() else tensor.clone()
+    storage = tensor.untyped_storage()  # an old torch does not tell
+    return tensor if hasattr(storage, "resizable") and storage.resizable() else tensor.clone()
 
 
 def _reversible_forward(original: Function) -> Function:
