@@ -185,9 +185,10 @@ def appnp(conv: Any, graph: dgl.DGLGraph, feat: Any, edge_weight: Any = None) ->
     # DGL's edge values here have torch's default type, and must match the features'.
     if call is None or feat.dtype != torch.get_default_dtype():
         return None
-    if not isinstance(conv._alpha, int | float):
+    alpha, scale = conv._alpha, call.weights(("out", -0.5), -0.5)
+    if scale is None or not isinstance(alpha, int | float):
         return None
-    weights, start = (1 - conv._alpha) * call.weights(("out", -0.5), -0.5), conv._alpha * feat  # type: ignore[operator]
+    weights, start = scale * (1 - alpha), feat * alpha
     for _ in range(conv._k):
         kept = conv.edge_drop(torch.ones(len(weights), 1)).to(feat.device) if drops else None
         feat = _sum(call, feat, weights if kept is None else weights * kept[:, 0], start)

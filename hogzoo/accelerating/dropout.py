@@ -5,6 +5,7 @@ from functools import wraps
 
 import torch
 from torch import Tensor
+from torch.jit._recursive import try_compile_fn
 
 from hogzoo.accelerating.operands import WIDE, fits, is_compiling, is_followed
 from hogzoo.kernels.backends import asked_for
@@ -24,6 +25,10 @@ def _is_covered(values: Tensor) -> bool:
 
 
 def dropout(original: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    # In an old torch, `torch.jit.script` could not find its way back to the original.
+    if "__prepare_scriptable__" not in try_compile_fn.__code__.co_names:
+        return original
+
     @wraps(original)
     def call(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
         is_ours = not is_compiling() and training is True and type(p) is float and 0 < p < 1

@@ -16,7 +16,7 @@ from hogzoo.kernels.csr import MAX_ENTRIES
 WIDE = (torch.float32, torch.float64)
 
 is_autocast = torch._C._is_any_autocast_enabled
-is_compiling = getattr(torch.compiler, "is_compiling", lambda: False)
+is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
 
 
 def is_followed() -> bool:

@@ -65,9 +65,14 @@ class SparseFeatures(Tensor):
                 SparseFeatures.of(self._rows[first:end], (self, given[0])) if first < end else None
             )
         if (func is functional.linear or func in _PRODUCTS) and given and not named:
-            weight, bias = (*given, None)[:2]
+            weight, bias = given[0], (*given, None)[1]
             like = self._rows.values
-            if fits(like, weight, bias) and weight.dim() == 2 and not is_autocast():
+            if (
+                fits(like, weight, bias)
+                and weight is not None
+                and weight.dim() == 2
+                and not is_autocast()
+            ):
                 weight = weight.t() if func is functional.linear else weight
                 if len(weight) == self._rows.shape[1]:
                     return step(kernels.linear, self._rows, weight, bias)

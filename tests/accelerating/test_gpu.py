@@ -2,8 +2,7 @@
 
 import copy
 import pickle
-from contextlib import contextmanager, nullcontext
-from unittest.mock import patch
+from contextlib import nullcontext
 
 import dgl
 import dgl.function as fn
@@ -28,13 +27,7 @@ def gpu(request):
     if (request.param == "real") != torch.cuda.is_available():
         pytest.skip("needs a CUDA device" if request.param == "real" else "there is a real one")
 
-    @contextmanager
-    def pretend():
-        calls = patch.multiple(torch.cuda, current_device=lambda: 0, set_device=lambda _: None)
-        with calls, pretend_gpu() as ran:
-            yield ran
-
-    return pretend if request.param == "pretend" else nullcontext
+    return pretend_gpu if request.param == "pretend" else nullcontext
 
 
 def agree(gpu, compute, graph, inputs, module=None):
@@ -118,6 +111,16 @@ def test_a_heterograph(gpu):
         return graph.nodes["b"].data["y"]
 
     agree(gpu, compute, heterograph(), [random(nodes, 4) for nodes in (7, 6, 4)])
+
+
+def test_second_derivatives_are_taken_on_the_cpu(gpu):
+    def penalised(layer, graph, x):
+        seed = torch.ones(14, 4, device=x.device)
+        # torch.autograd.grad would turn the pretend GPU off while it runs.
+        run = torch.autograd.Variable._execution_engine.run_backward
+        return x * run((layer(graph, x).tanh(),), (seed,), True, True, (x,), False, False)[0]
+
+    agree(gpu, penalised, GRAPHS["graph"](), [random(14, 6)], built(LAYERS["gcn"]))
 
 
 def test_features_move_there_and_back(gpu):
