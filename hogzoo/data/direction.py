@@ -7,6 +7,8 @@ from hogzoo.data.merging import distinct, edge_keys
 BOTH_WAYS_SHARE = 0.01
 """With fewer of its edges listed both ways, a list has a few repeats and not a direction."""
 _SAMPLED_FROM = 2**19
+UNDIRECTED = "the graph is read as undirected"
+"""In the notes of arrays whose edges were given both directions. Saved runs are searched for it."""
 
 
 def looks_directed(sources: np.ndarray, targets: np.ndarray, num_nodes: int) -> bool:

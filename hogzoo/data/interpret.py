@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hogzoo.data.dataset import UNLABELLED, Dataset
+from hogzoo.data.direction import UNDIRECTED
 from hogzoo.data.encoding import Encoding, Matrix
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.raw import RawData
@@ -22,6 +23,8 @@ def interpreted(
         if is_other and not options.predicting:
             raise SettingError(f"{found.name} is already built, so its targets cannot be changed.")
         return found
+    if options.directed is False:
+        found = replace(found, notes=(*found.notes, f"As asked, {UNDIRECTED}."))
     is_settled = is_named or found.task or found.class_names
     if not is_settled or options.unlabelled or options.task not in (None, found.task):
         found = _with_targets(found, options)

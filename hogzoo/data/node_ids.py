@@ -1,5 +1,6 @@
 """The ids that DGL leaves on a subgraph or a converted heterograph, and matching nodes by them."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ import dgl
 import numpy as np
 
 from hogzoo.data.dataset import Dataset
+
+_FLOAT = re.compile(r"-?\d+\.0")
 
 
 class _Ids(Sequence[str]):
@@ -51,13 +54,24 @@ def id_readings(old: Dataset, new: Dataset) -> Iterator[tuple[Sequence[str], Seq
 
     A subgraph's ``dgl.NID`` holds positions in its parent, even if that has ids of its own.
     """
-    yield old.listed_ids(), new.listed_ids()
+    yield old.listed_ids(), respelled_ids(old, new) or new.listed_ids()
     if dgl.NID in new.graph.ndata:
         for positions in _positions(new):
             yield old.listed_ids(), positions
     if dgl.NID in old.graph.ndata:
         for positions in _positions(old):
             yield positions, new.listed_ids()
+
+
+def respelled_ids(old: Dataset, new: Dataset) -> list[str] | None:
+    """The new ids as the old are written, if only one export wrote 7 as ``7.0``."""
+    firsts = [data.node_ids[0] if data.node_ids else "" for data in (old, new)]
+    was_float, is_float = (bool(_FLOAT.fullmatch(id_)) for id_ in firsts)
+    if was_float == is_float:
+        return None
+    spellings = {id_.removesuffix(".0"): id_ for id_ in old.listed_ids()}
+    ids = [spellings.get(id_.removesuffix(".0"), id_) for id_ in new.listed_ids()]
+    return ids if len(spellings) == old.num_nodes and len({*ids}) == len(ids) else None
 
 
 def _positions(data: Dataset) -> Iterator[Sequence[str]]:

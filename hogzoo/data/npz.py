@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 from hogzoo.core.metrics import ROC_AUC
 from hogzoo.data import keys
 from hogzoo.data.arrays import ONE_RELATION, ONE_TYPE, read_arrays
-from hogzoo.data.direction import looks_directed
+from hogzoo.data.direction import UNDIRECTED, looks_directed
 from hogzoo.data.loose_arrays import sorted_out
 from hogzoo.data.options import ReadOptions
 from hogzoo.data.pinned import read_pinned
@@ -44,7 +44,7 @@ def read_npz(path: Path, options: ReadOptions) -> RawData:
     is_listed = keys.find(arrays, keys.EDGE_LISTS)
     if is_open and is_listed and not looks_directed(raw.sources, raw.targets, len(raw.labels)):
         note = (
-            "The edges are listed one way, so the graph is read as undirected. "
+            f"The edges are listed one way, so {UNDIRECTED}. "
             f"To keep direction, pass --directed or name the file {path.stem}_directed.npz."
         )
         raw = replace(raw, undirected=True, notes=(*raw.notes, note))

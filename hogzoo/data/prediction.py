@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import torch
 
 from hogzoo.data.dataset import UNLABELLED, Dataset
+from hogzoo.data.direction import UNDIRECTED
 from hogzoo.data.encoding import Encoding, Matrix
 from hogzoo.data.matrices import as_features
 from hogzoo.data.raw import RawData
@@ -17,6 +19,7 @@ from hogzoo.data.targets import LABELS, NUMBERS, as_targets, plain_class
 from hogzoo.data.wild_columns import as_matrix, limits_of, rescaled, restored, wild_cells
 from hogzoo.data.wording import counted, listed
 from hogzoo.errors import DataError
+from hogzoo.graph.matrices import adjacency
 
 NEEDS_A_MATRIX = (
     "the model was trained on a feature matrix, which has no column names to match. "
@@ -69,6 +72,18 @@ def for_prediction(
         class_names=None if class_names is None else tuple(class_names),
         encoding=saved.model_dump() if saved else None,
     )
+
+
+def direction_as_trained(source: Any, trained: Dataset) -> bool | None:
+    """``directed`` for arrays, which have no encoding to record it in."""
+    if isinstance(source, Dataset) or (trained.encoding or {}).get("directed") is not None:
+        return None
+    if any(UNDIRECTED in note for note in trained.notes):
+        return False
+    if isinstance(source, str | PathLike) and str(source).lower().endswith(".npz"):
+        matrix = adjacency(trained.graph, directed=True)
+        return True if (matrix != matrix.T).nnz else None
+    return None
 
 
 def bounded(data: Dataset, trained: Dataset) -> Dataset:

@@ -99,6 +99,8 @@ def one_hot_classes(name: str, rows: np.ndarray) -> np.ndarray:
 
 def plain_class(name: str) -> str:
     """One spelling for ``1`` and ``1.0``, which a program writes once a label is missing."""
+    if name.lower() in ("true", "false"):  # each program has its own capitals
+        return name.capitalize()
     return re.sub(r"^(-?\d+)[.,]0{1,2}$|^(-?\d+)\.0{4,}$", r"\1\2", name)
 
 

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from hogzoo.core.needs import WEIGHT
 from hogzoo.data import Dataset
+from hogzoo.data.inductive import with_fresh_structure
 from hogzoo.data.merging import TIME
-from hogzoo.data.node_ids import id_readings
+from hogzoo.data.node_ids import id_readings, respelled_ids
 from hogzoo.data.structure import STRUCTURE_PARTS
 from hogzoo.errors import DataError
 
@@ -30,6 +31,12 @@ def _edge_keys(data: Dataset, rename: Tensor, nodes: int) -> np.ndarray:
     return pair_keys(rename[sources], rename[destinations], nodes).numpy()
 
 
+def _links(data: Dataset, rename: Tensor, nodes: int) -> np.ndarray:
+    """Without loops or direction, which people add and drop to suit a model."""
+    one, other = (rename[ends] for ends in data.graph.edges())
+    return pair_keys(one.minimum(other), one.maximum(other), nodes)[one != other].numpy()
+
+
 def _among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
     """``np.isin``, many times faster on millions of integers."""
     ordered = np.sort(np.append(others, np.iinfo(others.dtype).max))
@@ -44,8 +51,8 @@ def same_ids(old: Dataset, new: Dataset) -> Tensor:
     found = [torch.from_numpy(pd.Index(a).get_indexer(b)).long() for a, b in id_readings(old, new)]
     if len(found) == 1:
         return found[0]
-    edges = _edge_keys(old, torch.arange(old.num_nodes), old.num_nodes)
-    return max(found, key=lambda each: _among(edges, _edge_keys(new, each, old.num_nodes)).sum())
+    edges = _links(old, torch.arange(old.num_nodes), old.num_nodes)
+    return max(found, key=lambda each: _among(edges, _links(new, each, old.num_nodes)).sum())
 
 
 def same_nodes(old: Dataset, new: Dataset, origin: Tensor) -> Tensor:
@@ -58,10 +65,10 @@ def same_nodes(old: Dataset, new: Dataset, origin: Tensor) -> Tensor:
     if not (by_position or (_counts_rows(old) and _counts_rows(new))):
         return origin
     nodes, is_known = old.num_nodes, origin != NEW
-    edges, present = _edge_keys(old, torch.arange(nodes), nodes), np.zeros(nodes, bool)
+    edges, present = _links(old, torch.arange(nodes), nodes), np.zeros(nodes, bool)
     present[origin[is_known]] = True
     edges = edges[present[edges // nodes] & present[edges % nodes]]
-    votes = np.where(_among(edges, _edge_keys(new, origin, nodes)), 1, -1)
+    votes = np.where(_among(edges, _links(new, origin, nodes)), 1, -1)
     if votes.sum() < 0 and not _features_follow(old, new, origin):
         return torch.full_like(origin, NEW)
     if not by_position:
@@ -148,6 +155,8 @@ def _equal(one: Tensor, other: Tensor) -> bool:
 
 def in_terms_of(old: Dataset, new: Dataset, weights_matter: bool, types_matter: bool) -> Dataset:
     """``new`` with only the weights, types and columns that ``old`` has, numbered as there."""
+    if ids := respelled_ids(old, new):  # positions are hashed from the ids
+        new = replace(with_fresh_structure(replace(new, node_ids=ids)), node_ids=new.node_ids)
     graph = new.graph.local_var()
     for kind, fields, before, key, known, names in (
         ("edge", graph.edata, old.graph.edata, dgl.ETYPE, old.edge_types, new.edge_types),

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import hogzoo
 from hogzoo.data import load, load_for_prediction
 from hogzoo.data.direction import looks_directed
 from hogzoo.data.merging import TIME
@@ -145,8 +146,9 @@ def test_options_choose_the_columns_and_are_applied_again(files):
     for options in ({"ignore": ["weight", "type"]}, {"weight": "none", "edge_type": "none"}):
         plain = load(**paths, **options)
         assert set(plain.graph.edata) == set(again(plain, **paths).graph.edata) == {"km"}
-    with pytest.raises(DataError, match="no column 'km' for --weight, as the model was trained"):
-        again(data, **files(NODES, "source,target\n0,1\n"))
+    run = hogzoo.train("gcn", data, epochs=1)
+    with pytest.raises(DataError, match="trained on weighted edges"):
+        hogzoo.predict(run, **files(NODES, "source,target\n0,1\n"))
 
 
 def test_a_run_of_the_first_release_ignores_weights_and_types(files):

@@ -1,6 +1,6 @@
 """From a node table and an edge table to arrays."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from hogzoo.data.raw import RawData
 from hogzoo.data.tables import words
 from hogzoo.data.tables.columns import columns_as_saved, columns_fitted
 from hogzoo.data.tables.edges import EdgeList, read_edges
-from hogzoo.data.tables.ends import named_ends
+from hogzoo.data.tables.ends import mirrored, named_ends
 from hogzoo.data.tables.fitting import NAME_SHARE
 from hogzoo.data.tables.headers import with_edge_header, with_node_header
 from hogzoo.data.tables.ids import NodeIds, NodeIndex
@@ -79,6 +79,8 @@ def assemble(tables: GraphTables, options: ReadOptions) -> RawData:
     raw = read_columns(raw, Numbers(nodes, options.decimal), id_column, for_nodes)
     assert raw.encoding is not None
     if not options.predicting:
+        if tables.id is None and not options.label:
+            _refuse_end_as_target(nodes, raw.encoding.label)
         # A type that gives the target away is not among the features, and so is not used here.
         features = {name for item in raw.encoding.features for name in column_names(item)}
         others = {*nodes.columns} - features
@@ -128,15 +130,31 @@ def _refuse_edge_table(nodes: Table, options: ReadOptions) -> None:
     ends = named_ends(nodes)
     if not ends or options.label or nodes.called(words.LABEL, [*ends, "Label"]):
         return
-    sources, targets = (set(nodes.text(name).unique().drop_null().to_pylist()) for name in ends)
-    first, is_class = options.id or next(iter(nodes.columns)), key(ends[1]) in words.LABEL
-    if (len(sources & targets) > 1 and is_class) or (
-        ends[0] == first and len(sources) < len(nodes)
-    ):
-        raise DataError(
-            f"{nodes.name} is an edge table, going by its columns {listed(ends)}. Give it as "
-            "--edges, with a table of nodes as --nodes. If its rows are nodes, pass --label."
-        )
+    is_first = ends[0] == (options.id or next(iter(nodes.columns)))
+    if key(ends[1]) in words.LABEL and _share_values(nodes, ends):
+        raise _edge_table_error(nodes, ends)
+    if is_first and len(nodes.text(ends[0]).unique()) < len(nodes):
+        raise _edge_table_error(nodes, ends)
+
+
+def _refuse_end_as_target(nodes: Table, label: str | None) -> None:
+    """For a target that was guessed from its cells."""
+    if label and key(label) not in words.LABEL:
+        for ends in filter(None, [named_ends(nodes), *mirrored([*nodes.columns])]):
+            if label in ends and _share_values(nodes, ends):
+                raise _edge_table_error(nodes, ends)
+
+
+def _share_values(table: Table, names: Sequence[str]) -> bool:
+    one, other = ({*table.text(name).unique().drop_null().to_pylist()} for name in names)
+    return len(one & other) > 1
+
+
+def _edge_table_error(nodes: Table, ends: Sequence[str]) -> DataError:
+    return DataError(
+        f"{nodes.name} is an edge table, going by its columns {listed(ends)}. Give it as "
+        "--edges, with a table of nodes as --nodes. If its rows are nodes, pass --label."
+    )
 
 
 def _some_ids(edges: Table) -> set[str]:

@@ -59,8 +59,10 @@ def columns_fitted(raw: RawData, numbers: Numbers, id_column: str, options: Read
     first = raw.first_split(options) if names and raw.task else None
     seen, rows, training = raw.as_in_training(first)
     targets = Targets(raw.task or CLASSES, seen.labels, raw.class_names)
-    copies = CopyFinder(targets, labels, training, len(names))
+    validation = first.val.numpy() if first and rows is None else training[:0]
+    copies = CopyFinder(targets, labels, training, validation, len(names))
     cells = numbers if rows is None else Numbers(table.filtered(rows), numbers.decimal)
+    cells.read_many(names)
     features, found = Fitter(cells, categorical, options.text_model, copies).features(names)
     notes += found
     if shown:
@@ -123,6 +125,7 @@ def _with_targets(raw: RawData, targets: Targets) -> RawData:
 def _with_features(raw: RawData, numbers: Numbers, encoding: Encoding) -> RawData:
     if not encoding.features:
         return replace(raw, encoding=encoding)
+    numbers.read_many(numbers.table.columns)
     blocks, notes = encode(numbers, encoding)
     if encoding.node_types:
         types = np.array(raw.node_types or [""])[

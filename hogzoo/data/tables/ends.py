@@ -17,6 +17,7 @@ from hogzoo.errors import DataError
 
 ROWS_SAMPLED = 1000
 _ID_SPACE = re.compile(r":(?:START_|END_)?ID\((.+)\)$")
+_MATRIX_CELL = re.compile(r"(?i)[01]([.,]0*)?(e\+0+)?|true|false")
 
 
 class UnclearEndsError(DataError):
@@ -28,6 +29,11 @@ def named_ends(table: Table) -> tuple[str, str] | None:
         if (sources := table.called([source])) and (targets := table.called([target])):
             return sources[0], targets[0]
     return None
+
+
+def mirrored(names: Sequence[str]) -> list[tuple[str, str]]:
+    """The pairs such as ``from_user`` and ``to_user``."""
+    return [(a, b) for a, b in permutations(names[:50], 2) if _mirror_each_other(a, b)]
 
 
 def first_two(table: Table) -> list[str]:
@@ -48,14 +54,17 @@ def guess_ends(table: Table, nodes: NodeIndex, taken: Collection[str]) -> Sequen
     if len(names) <= 2:
         return names if len(names) == 2 else usual
     found = [name for name in names if _share_listed(table, name, nodes) >= 0.5]
-    pairs = [pair for pair in permutations(found[:50], 2) if _mirror_each_other(*pair)]
-    if len(pairs) == 1:
+    if len(pairs := mirrored(found)) == 1:
         return pairs[0]
-    # A count or a month may pass for an id that is a number, but not for one that is a name.
-    if len(found) == 2 and (found == names[:2] or not nodes.are_numbers):
-        return found
-    if [name for name in names if _words(name)[-1:] == ["id"]] == names[:2]:
-        return names[:2]
+    keys = [name for name in names if _words(name)[-1:] == ["id"]]
+    if len(found) == 2:
+        # A count or a month may pass for an id that is a number, but not for one that is a name.
+        has_measure = any({*_words(name)[-1:]} & {*words.MEASURES} for name in found)
+        lacks_key = len(keys) > 1 and not {*found} <= {*keys}
+        if not nodes.are_numbers or (found == names[:2] and not (has_measure or lacks_key)):
+            return found
+    if keys == names[:2]:
+        return keys
     raise UnclearEndsError(
         f"{table.name}: the edges' ends could be any two of {listed(names, 12)}. "
         "Name them with --ends SOURCE,TARGET."
@@ -64,24 +73,38 @@ def guess_ends(table: Table, nodes: NodeIndex, taken: Collection[str]) -> Sequen
 
 def refuse_other_shapes(table: Table, nodes: NodeIndex) -> None:
     """A matrix, or an edge in each column, would pass for a list of a few edges."""
-    width = len(table.columns)
-    names = [*table.columns][1:]
+    width, names = len(table.columns), [*table.columns][1:50]
+    if width < 3 or not len(table):
+        return
 
     def are_ids(cells: Sequence[str | None]) -> bool:
         return bool((nodes.positions(pa.array(cells, pa.string())) != NOWHERE).all())
 
-    def row(number: int) -> list[str | None]:
-        return [as_text(table.scalars(n)[number:][:1])[0].as_py() for n in names[:50]]
+    def row(number: int, columns: Sequence[str] = names) -> list[str | None]:
+        cells = (table.columns[name][number : number + 1] for name in columns)
+        return [None if pa.types.is_list(c.type) else as_text(c)[0].as_py() for c in cells]
 
-    if width < 4 or not (is_number(names[-1]) or are_ids(names)):
-        return
-    is_square = abs(width - len(table)) <= 1
-    if is_square and (width >= len(nodes.ids) or (table.has_header and are_ids(names))):
+    def is_mostly_empty() -> bool:
+        columns, least = ([*table.columns], 1) if width < 5 else (names, 0.75)
+        cells = [cell for number in range(min(len(table), 50)) for cell in row(number, columns)]
+        return bool(np.mean([bool(_MATRIX_CELL.fullmatch(c or "0")) for c in cells]) >= least)
+
+    first = row(0, [*table.columns][:3])
+    if not table.has_header and width == 3 and first[1:] == [first[0], str(len(table) - 1)]:
+        raise table.error(
+            0,
+            "this looks like the size line of a Matrix Market file. Remove it; or, if it is an "
+            "edge, pass --ends 1,2.",
+        )
+    is_numbered = width > 3 and (is_number(names[-1]) or are_ids(names))
+    names_nodes = is_numbered and (width >= len(nodes.ids) or (table.has_header and are_ids(names)))
+    if abs(width - len(table)) <= 1 and (names_nodes or (len(nodes.ids) > 2 and is_mostly_empty())):
         raise DataError(
             f"{table.name} looks like an adjacency matrix. Give a table with a row for each edge, "
             "or a SciPy sparse matrix. If it is such a table, name its ends with --ends."
         )
-    if 2 <= len(table) <= 3 and are_ids(row(-1)) and are_ids(row(-2)):
+    rows = [*map(row, range(len(table)))] if is_numbered and len(table) <= 3 else []
+    if sum(map(are_ids, rows)) + bool(rows and table.has_header and are_ids(names)) >= 2:
         raise DataError(
             f"{table.name} looks transposed, with an edge in each column, as in an edge_index. "
             "Save its transpose. If each row is an edge, name its ends with --ends."
@@ -94,17 +117,20 @@ def other_kind(table: Table, ends: Sequence[str], nodes: NodeIndex) -> tuple[int
     if kinds[0] == kinds[1] or not table.has_header:
         return None
     own = _kind(nodes.column) or _kind(Path(nodes.table.name).name.partition(".")[0])
+    shortened = [k for k in kinds if len(k) > 2 and own.startswith(k)]  # as cust is of customer
+    own = shortened[0] if shortened and own not in kinds else own
     is_declared = all(map(_ID_SPACE.search, ends))
     if own in kinds and all(kinds):
         side = 1 - kinds.index(own)
         kind = kinds[side]
-        is_same = own in kind or kind in words.ROLES
+        is_same = _is_role_of(kind, own)
         is_same |= not nodes.are_numbers and _share_listed(table, ends[side], nodes) >= 0.5
         return None if is_same and not is_declared else (side, kind)
     are_keys = all(
         kind and _words(name)[-1] == "id" for kind, name in zip(kinds, ends, strict=True)
     )
-    is_related = any(a in b or a in words.ROLES for a, b in permutations(kinds))
+    are_keys |= all(kinds) and any(kind in words.THINGS for kind in kinds)
+    is_related = any(_is_role_of(*pair) for pair in permutations(kinds))
     if (is_declared or (are_keys and not is_related and nodes.are_numbers)) and len(
         np.intersect1d(*(table.text(name).unique().drop_null() for name in ends))
     ):
@@ -114,6 +140,12 @@ def other_kind(table: Table, ends: Sequence[str], nodes: NodeIndex) -> tuple[int
             "and pass --unlisted add. If they are one kind, call the columns source and target."
         )
     return None
+
+
+def _is_role_of(kind: str, own: str) -> bool:
+    """A ``referring_user`` and a ``user_friend`` are users, and a ``user_group`` is not."""
+    rest = kind.removeprefix(own)
+    return kind.endswith(own) or rest in words.ROLES or (rest != kind and rest not in words.THINGS)
 
 
 def _words(name: str) -> list[str]:

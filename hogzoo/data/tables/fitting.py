@@ -23,7 +23,13 @@ from hogzoo.data.scaling import fit_curve, fit_wide
 from hogzoo.data.tables import text
 from hogzoo.data.tables.copies import CopyFinder
 from hogzoo.data.tables.lists import list_text
-from hogzoo.data.tables.numbers import Numbers, holds_vectors, read_vectors, vector_lengths
+from hogzoo.data.tables.numbers import (
+    Numbers,
+    holds_fractions,
+    holds_vectors,
+    read_vectors,
+    vector_lengths,
+)
 from hogzoo.data.tables.table import Column, coded, is_text
 from hogzoo.data.tables.times import read_times
 from hogzoo.data.wild_columns import LARGEST_COUNT, fit_wild_columns, limits_of, rescaled
@@ -93,15 +99,16 @@ class Fitter:
             return "having no values"
         if name in self.categorical:
             return self._category(name, table.text(name))
-        first = column[0].as_py()
-        if not _PLAIN_NUMBER.fullmatch(str(first)):
+        if not (self.numbers.has_read(name) or _PLAIN_NUMBER.fullmatch(str(column[0].as_py()))):
             if holds_vectors(column):
                 return self._vector(name)
             if times := read_times(table, name):
                 curve, has_gaps = fit_curve(times[0], evenly=True), np.isnan(times[0]).any()
                 return Time(name=name, curve=curve, day_first=times[1], marks_gaps=bool(has_gaps))
-        if self._is_key(name, column) or (values := self.numbers.find(name)) is None:
+        if self._is_key(name, column):
             return self._text(name, table.text(name))
+        if (values := self.numbers.find(name)) is None:
+            return self._vector(name) if holds_fractions(column) else self._text(name, column)
         if np.isnan(values).all():
             return "having no values"
         if self.copies.is_copy(name, values):
@@ -135,7 +142,7 @@ class Fitter:
     def _text(self, name: str, column: Column) -> Feature | str:
         values, codes = coded(column)
         filled = len(column) - column.null_count
-        if self.copies.is_copy(name, codes):
+        if self.copies.is_copy(name, np.where(codes < 0, np.nan, codes)):
             return _COPY
         if len(values) > 2 and (separator := text.tag_separator(column, values)):
             return text.fit_terms(name, column, separator) or _NAMES
@@ -163,9 +170,9 @@ def _is_ragged(column: Column) -> bool:
 
 def _numbers_rows(name: str, values: np.ndarray) -> bool:
     """Whether these are ids or row numbers. A measurement may differ on every row, too."""
-    values = values[~np.isnan(values)]
-    low = values.min()
-    counts_up = len(values) > 10 and low in (0, 1) and values.max() - low == len(values) - 1
+    values = values[values == values]
+    start = values.max() - len(values) + 1
+    counts_up = len(values) > 10 and start in (0, 1) and values.min() == start
     if not (counts_up or _ID_NAME.search(name)):
         return False
     return bool((values % 1 == 0).all()) and len(np.unique(values)) >= NAME_SHARE * len(values) > 1

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from hogzoo.data.tables.ids import NodeIndex
 from hogzoo.data.tables.numbers import is_number
-from hogzoo.data.tables.table import Column, Table, as_text, key, mask, named
+from hogzoo.data.tables.table import Column, Table, key, mask, named
 from hogzoo.data.tables.words import EDGE_HEADER
 from hogzoo.data.wording import counted, listed
 
@@ -95,4 +95,4 @@ def _has(column: Column, cell: str) -> bool:
 
 
 def _first_row(table: Table) -> list[str]:
-    return [as_text(column[:1])[0].as_py() or "" for column in table.columns.values()]
+    return [column[0].as_py() or "" for column in table.columns.values()]

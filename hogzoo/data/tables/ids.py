@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hogzoo.data.tables.table import Column, Table, as_text, is_text, mask
+from hogzoo.data.tables.table import Column, Table, as_text, emptied, is_text, mask
 from hogzoo.data.wording import listed
 from hogzoo.errors import DataError
 
@@ -99,6 +99,11 @@ class NodeIds(Sequence[str]):
 
 
 def without_zero_fraction(ids: Column) -> Column:
+    """``7.0`` as ``7``, and so too the ``7.000000000000000000e+00`` that NumPy writes."""
+    is_scientific = pc.match_substring_regex(ids, r"^\d\.\d{15,}e\+(0\d|1[0-4])$")
+    if pc.any(is_scientific).as_py():
+        numbers = emptied(ids, pc.invert(is_scientific)).cast(pa.float64())
+        ids = pc.coalesce(as_text(numbers), ids)
     return pc.replace_substring_regex(ids, r"^(-?\d+)\.0+$", r"\1")
 
 

@@ -44,7 +44,8 @@ def choose_label(table: Table, names: Sequence[str], id_column: str, task: str |
     """The one column among ``names`` that can be the target."""
     shown = [] if task == LABELS else display_names(table, names, id_column)
     # Neo4j's :LABEL is the kind of node, which is no target if there is only one.
-    unfit = {*shown, *(n for n in names if n == ":LABEL" and len(table.text(n).unique()) == 1)}
+    is_one_kind = ":LABEL" in names and pc.count_distinct(table.text(":LABEL")).as_py() == 1
+    unfit = {*shown, *[":LABEL"] * is_one_kind}
     names = [name for name in names if name not in unfit]
     usable = {name for name in names if table.columns[name].null_count < len(table)}
     by_name = [name for name in table.called(words.LABEL) if name in names]

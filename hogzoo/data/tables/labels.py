@@ -31,7 +31,10 @@ MOST_LABEL_CELLS = 2**28
 """Nodes x labels, which take four bytes each."""
 _NO_LABEL = ("null", "nan", "\\n")
 # "none" and "nil" are ordinary grades, but "None" is also how Python writes a gap.
-_DOUBTFUL = {*GAPS, "-1", "unknown", "unlabelled", "unlabeled"} - {"none", "nil"}
+_DOUBTFUL = {*GAPS} - {"none", "nil"} | {
+    *("-1", "-99", "-999", "-9999", "unknown", "unk", "not known", "unlabelled", "unlabeled"),
+    *("undefined", "unassigned", "unclassified"),
+}
 _AMOUNT = r"[-+\N{MINUS SIGN}]?[$€£]?(\d{1,3}([., ]\d{3})+|\d*)[.,]?\d+([eE][-+]?\d+)? ?[%€]?"
 _CLASS_NAME = re.compile(r"(?i)class|categor|cluster|communit|group|label|topic|type")
 _ADVICE = "If it means no label, pass it to --unlabelled. For classes, pass --task classification."
@@ -55,7 +58,7 @@ def read_targets(
     if task == LABELS:
         return _from_lists(table, name, values, codes)
     spellings: dict[str, str] = {}
-    for value in sorted(values, key=len):
+    for value in sorted(sorted(values), key=len):
         spellings.setdefault(plain_class(value), value)
     classes = sorted(spellings.values(), key=_order)
     places = {plain_class(value): place for place, value in enumerate(classes)}
@@ -89,7 +92,10 @@ def _task(numbers: Numbers, name: str, values: list[str], codes: np.ndarray) -> 
         return task_of_numbers(amounts[~np.isnan(amounts)], subject, is_class_word)
     for separator in SEPARATORS[1:]:
         lists = {value: items(value, separator) for value in values if separator in value}
-        if joined := [value for value, parts in lists.items() if {*parts} & {*values}]:
+        cells, orders = {*values}, {tuple(parts) for parts in lists.values() if len({*parts}) > 1}
+        if joined := [
+            v for v, parts in lists.items() if {*parts} & cells or (*parts[::-1],) in orders
+        ]:
             raise DataError(
                 f"{table.name}: column {name!r} has cells such as {listed(joined[:1])}, which "
                 "could be one class or several labels. "

@@ -1,14 +1,16 @@
 """Numbers as people and spreadsheets write them."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hogzoo.data.tables.table import Column, Table, is_text, mask
+from hogzoo.data.tables.table import Column, Table, is_text, joined, mask
 
 GAPS = (
     *("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nil", "missing", "\\n"),
@@ -33,6 +35,8 @@ _DECORATIONS = (
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.*\d)-$", r"-\1"),
 )
+_SHORT, _BLOCK = 5000, 250
+_AROUND, _BETWEEN = "[](){}<>'\";| \n", r"""[,;|'"\s]+"""
 _ITEM = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 
 
@@ -56,6 +60,28 @@ class Numbers:
         values = self._read(name, required=True)
         assert values is not None
         return values
+
+    def read_many(self, names: Iterable[str]) -> None:
+        """Parse a wide table in blocks, since a call to Arrow costs more than a short column."""
+        columns, count = self.table.columns, len(self.table)
+        names = [name for name in names if name not in self._parsed and is_text(columns[name])]
+        if count > _SHORT or self.decimal == ",":
+            return
+        blocks = [names[start : start + _BLOCK] for start in range(0, len(names), _BLOCK)]
+        for block in blocks if len(blocks) > 2 else ():
+            cells = joined(columns[name] for name in block)
+            with suppress(pa.ArrowInvalid):
+                rows = _floats(cells).reshape(len(block), count)
+                sizes, points = (
+                    np.abs(rows),
+                    mask(pc.match_substring(cells, ".")).reshape(rows.shape),
+                )
+                is_plain = ~points.any(1) | ((sizes > 0) & (sizes < 1)).any(1)
+                is_plain &= ~(sizes > LARGEST).any(1)
+                self._parsed.update(compress(zip(block, rows, strict=True), is_plain))
+
+    def has_read(self, name: str) -> bool:
+        return name in self._parsed
 
     def _read(self, name: str, required: bool) -> np.ndarray | None:
         if name not in self._parsed:
@@ -172,8 +198,18 @@ def holds_vectors(column: Column, least_commas: int = 2) -> bool:
     return not is_grouped and bool(re.fullmatch(rf"{_ITEM}(,\s*{_ITEM}){{{least_commas},}}", first))
 
 
+def holds_fractions(column: Column) -> bool:
+    """Whether cells that could be tags or pairs, such as ``0.1|2.5``, are lists of numbers."""
+    bare = pc.utf8_trim(_unwrapped(column), _AROUND).drop_null()
+    if not pc.all(pc.match_substring_regex(bare, rf"^{_ITEM}({_BETWEEN}{_ITEM})+$")).as_py():
+        return False
+    has_fractions = mask(pc.match_substring(bare, ".")).mean() > 0.5
+    are_distinct = 2 * len(bare.unique()) > len(bare)
+    return bool(has_fractions and are_distinct and not np.ptp(vector_lengths(column)))
+
+
 def split_vectors(column: Column) -> Column:
-    return pc.split_pattern_regex(pc.utf8_trim(_unwrapped(column), "[](){} \n"), r"[,;\s]+")
+    return pc.split_pattern_regex(pc.utf8_trim(_unwrapped(column), _AROUND), _BETWEEN)
 
 
 def _unwrapped(column: Column) -> Column:

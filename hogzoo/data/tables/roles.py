@@ -23,6 +23,8 @@ def asked_column(
     if name is not None:
         return None if name == NO_COLUMN else table.require(name, f"for {flag}")
     if name := options.saved and getattr(options.saved, role):
+        if role != "node_type":  # no feature: a model that needs the column says so
+            return table.find(name)
         return table.require(name, f"for {flag}, as the model was trained with")
     return None if options.predicting else fixed
 

@@ -25,7 +25,7 @@ def read_sheet(path: Path, role: str, words: Collection[str]) -> Table:
             with pd.ExcelFile(path, engine="openpyxl") as book:
                 names = [*map(str, book.sheet_names)]
                 sheet = next((name for name in names if role[:-1] in name.lower()), names[0])
-                frame = book.parse(sheet, header=None, dtype=object, na_filter=False)
+                frame = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
     except HogzooError:
         raise
     except Exception as error:  # a damaged workbook can fail anywhere in the library

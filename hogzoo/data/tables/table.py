@@ -25,6 +25,8 @@ _NEO4J_HEADER = re.compile(
 
 def key(name: str) -> str:
     """What is left of a column's name when case, spaces and punctuation do not count."""
+    if name.isascii() and name.isalnum():
+        return name.lower()
     if ":" in name and (typed := _NEO4J_HEADER.fullmatch(name)):
         name = typed["role"] or typed["name"]
     return re.sub(r"[\W_]+", "", name.casefold()) or name

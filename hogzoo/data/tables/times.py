@@ -13,20 +13,30 @@ from hogzoo.data.tables.table import Column, Table, coded, is_text, mask
 from hogzoo.errors import DataError
 
 _DATE = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    r"\d{4}[-/.](?:\d\d?|[a-z]{3})[-/.]\d\d?|\d{4}[-/]\d\d|\d\d?[-/]\d{4}"
+    r"|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
     r"|\d\d[-.]\d\d[-.]\d\d|\d\d?\.?[- ][a-z]{3,9}\.?[- ]\d\d(?:\d\d)?"
     r"|[a-z]{3,9}\.? (?:\d\d?,? )?\d{4}"
 )
 _MOMENT = (
     rf"(?i)^(?P<date>{_DATE})?(?:(?:^|T|,? )(?P<hour>\d\d?):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
-    r" ?(?:Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
+    r" ?(?:Z|UTC|[a-z]{2,3}T)?(?:(?P<sign>[-+])(?P<zone>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
-_CLEAR = ("%Y %m %d", "%Y %m", "%d %b %Y", "%d %B %Y", "%d %b %y", "%b %d %Y", "%B %d %Y")
-_FORMS = {
-    True: (*_CLEAR, "%b %Y", "%B %Y", "%d %m %Y", "%d %m %y"),
-    False: (*_CLEAR, "%b %Y", "%B %Y", "%m %d %Y", "%m %d %y"),
-}
+_RESPELLED = (
+    (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", ""),
+    (r"(?i)(\d)(st|nd|rd|th)\b", r"\1"),
+    (r"(?i)^([a-z]{3}) +(\d\d?) (\d\d:.*) (\d{4})$", r"\1 \2 \4 \3"),  # as C and Twitter write
+    (r"(?i)^(\d\d)([a-z]{3})(\d{4})", r"\1 \2 \3"),
+    (r"^(\d{4})(\d\d)(\d\d)T(\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
+    (r"(:\d\d),(\d)", r"\1.\2"),
+)
+_CLEAR = (
+    *("%Y %m %d", "%Y %m", "%Y %b %d", "%m %Y", "%d %b %Y", "%d %B %Y", "%d %b %y"),
+    *("%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y"),
+)
+_FORMS = {True: (*_CLEAR, "%d %m %Y", "%d %m %y"), False: (*_CLEAR, "%m %d %Y", "%m %d %y")}
+_SAMPLE = 1000
 _GAPS = pa.array([*GAPS, "nat", "0000-00-00", "0000-00-00 00:00:00"])
 _WAYS_ON = "Write dates as year-month-day, or name the column in --categorical or --ignore."
 
@@ -43,7 +53,9 @@ def read_times(
         return None
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     filled = mask(column.is_valid()) & ~mask(pc.is_in(pc.utf8_lower(column), _GAPS))
-    parts = pc.extract_regex(column, _MOMENT)
+    if not required and (some := _parts(column.filter(filled)[:_SAMPLE])).null_count == len(some):
+        return None
+    parts = _parts(column)
     fits = filled & mask(parts.is_valid())
     if not required and 2 * fits.sum() <= filled.sum():
         return None
@@ -73,6 +85,12 @@ def read_moments(numbers: Numbers, name: str) -> np.ndarray:
     if (values := numbers.find(name)) is None:
         raise DataError(f"{numbers.table.name}: column {name!r} must hold dates or numbers.")
     return values
+
+
+def _parts(column: Column) -> Column:
+    for pattern, replacement in _RESPELLED:
+        column = pc.replace_substring_regex(column, pattern, replacement)
+    return pc.extract_regex(column, _MOMENT)
 
 
 def _midnight(date: str, forms: tuple[str, ...]) -> float:

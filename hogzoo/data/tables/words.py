@@ -43,6 +43,15 @@ SIDES = (
 )
 KEY_WORDS = ("id", "ids", "key", "no", "nr", "number", "code", "name", "index", "node", "nodes")
 TIMES = ("date", "time", "year", "month", "week", "day", "hour")
+MEASURES = (
+    *(*TIMES, "quarter", "period", "step", "timestamp", "count", "amount", "quantity", "qty"),
+    *("rating", "stars", "score", "rank", "weight", "duration", "distance", "value", "calls"),
+)
+THINGS = (
+    *("item", "product", "movie", "film", "book", "song", "track", "game", "course", "tag"),
+    *("merchant", "shop", "store", "business", "device", "card", "group", "category", "topic"),
+)
+"""What is seldom of one kind with whatever it is joined to under another name."""
 ROLES = (
     *("friend", "neighbor", "neighbour", "contact", "partner", "peer", "other", "related", "link"),
     *("linked", "follow", "following", "manager", "supervisor", "mentor", "spouse", "colleague"),
