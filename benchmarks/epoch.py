@@ -24,7 +24,7 @@ from hogzoo.runs.request import Request
 from hogzoo.runs.runner import Runner
 from hogzoo.training import Preparer, Trainer
 
-GRAPHS = "texas,cora,pubmed,minesweeper,tolokers,dense-128"
+GRAPHS = "texas,chameleon-filtered,cora,pubmed,minesweeper,tolokers,dense-128"
 OPERATIONS = {"torch": InTorch, "DGL": InDGL, "PyG": InPyG}
 Forward = Callable[[Tensor | None], list[Tensor]]
 

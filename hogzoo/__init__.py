@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from hogzoo.runs.train import train_splits as train_splits
     from hogzoo.tuning.tune import tune as tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Already done at interpreter start, unless hogzoo was installed since, as in a notebook.
 _hogzoo_dgl_repair.install()
