@@ -1,16 +1,20 @@
 """Learning about a user's module by calling a spare copy of it on a short path of nodes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dgl
 import torch
 from torch import Tensor, nn
 
+from hogzoo.core import Edges
 from hogzoo.core.seeding import seeded
 from hogzoo.kernels import use_backend
 from hogzoo.kernels.memory import CPU
+from hogzoo.models.own_graph import Fields
+from hogzoo.models.signatures import call, logits_and_loss, names_blocks
 
 _MOST_BLOCKS = 256
 _LONGEST_REACH = 64
@@ -33,11 +37,40 @@ def _watched(graph: dgl.DGLGraph, on_use: Callable[[], object]) -> dgl.DGLGraph:
     return copy
 
 
+def _some_rows(column: Tensor, count: int) -> Tensor:
+    """Real values, which suit a module as made-up ones may not."""
+    if not len(column):
+        return column.new_zeros(count, *column.shape[1:])
+    return column[torch.arange(count) * (len(column) // count + 1) % len(column)]
+
+
 @dataclass(frozen=True)
 class Probe:
-    build: Callable[[], nn.Module]
+    build: Callable[[int], nn.Module]
+    """Given the number of nodes."""
     in_feats: int
     self_loops: bool
+    like: dgl.DGLGraph | None = None
+    """The data's graph, whose fields the path gets."""
+    without: Collection[str] = ()
+    """Edge fields that it does not get."""
+
+    def furnished(self, graph: dgl.DGLGraph) -> dgl.DGLGraph:
+        graph, like = graph.local_var(), self.like
+        if like is not None:
+            for own, given, count in (
+                (graph.ndata, like.ndata, graph.num_nodes()),
+                (graph.edata, like.edata, graph.num_edges()),
+            ):
+                own.update({key: _some_rows(column, count) for key, column in given.items()})
+        edges = Edges(graph, torch.ones(graph.num_edges()), types=torch.arange(graph.num_edges()))
+        Fields.of(graph, 0, by_position=True).attach(graph, graph.nodes(), edges)
+        for key in self.without:
+            graph.edata.pop(key, None)
+        return graph
+
+    def path(self, nodes: int) -> dgl.DGLGraph:
+        return self.furnished(path(nodes, self.self_loops))
 
     def features(self, nodes: int) -> Tensor:
         return torch.randn(nodes, self.in_feats, generator=torch.Generator().manual_seed(0))
@@ -48,14 +81,34 @@ class Probe:
         """A new module's output for each call, or None if it fails, as users' code may."""
         with seeded(device), torch.no_grad(), use_backend("dgl" if device == CPU else "auto"):
             try:
-                module = self.build().to(device).eval()
-                return [module(structure, feat.to(device)).cpu() for structure, feat in calls]
+                module = self.build(len(calls[0][1])).to(device).eval()
+                found = [call(module, structure, feat.to(device)) for structure, feat in calls]
+                return [logits_and_loss(each)[0].cpu() for each in found]
             except Exception:
                 return None
 
+    def takes_blocks(self) -> bool:
+        """Whether only a list will do; by its parameter's name, if no call works."""
+        if self.outputs((self.path(4), self.features(4))):
+            return False
+        if self.blocks_used() or self.outputs(([self.path(4)] * 2, self.features(4))):
+            return True
+        with seeded(CPU), suppress(Exception):
+            return names_blocks(self.build(4))
+        return False
+
+    def reads(self, columns: Collection[str], steps: int | None) -> bool:
+        """Whether these edge fields matter, to a call on a graph or on so many blocks."""
+        found = []
+        for probe in (self, replace(self, without=columns)):
+            graph = probe.path(16)
+            found.append(probe.outputs(([graph] * steps if steps else graph, self.features(16))))
+        given, bare = found
+        return not (given and bare and torch.equal(given[0].nan_to_num(), bare[0].nan_to_num()))
+
     def fails_only_on(self, device: torch.device) -> bool:
         """Whether a call that works on the CPU, on a graph or on blocks, fails on ``device``."""
-        graph, feat = path(4, self.self_loops), self.features(4)
+        graph, feat = self.path(4), self.features(4)
         moved, count = graph.to(device), self.blocks_used() or 2
         return any(
             self.outputs((here, feat.clone())) and not self.outputs((there, feat), device=device)
@@ -64,7 +117,7 @@ class Probe:
 
     def blocks_used(self) -> int | None:
         """The most blocks that the module works through. None if it takes any number, or fails."""
-        graph, depth = path(4, self.self_loops), None
+        graph, depth = self.path(4), None
 
         def uses_all(count: int) -> bool | None:
             used: set[int] = set()
@@ -83,7 +136,7 @@ class Probe:
     def reach(self) -> int | None:
         """How many hops away a node's features count. None if at any distance, or on failure."""
         length = _LONGEST_REACH + 2
-        graph = dgl.batch([path(length, self.self_loops)] * _TRIES)
+        graph = self.furnished(dgl.batch([path(length, self.self_loops)] * _TRIES))
         plain = self.features(graph.num_nodes())
         # NaN survives any number of layers, but not a maximum. Of many large values, some do.
         changed = [plain.clone(), plain.clone()]
@@ -103,7 +156,7 @@ class Probe:
 
     def differs_on_blocks(self, steps: int) -> bool:
         """Layers that count degrees get other values on a block, silently."""
-        graph, feat = path(steps + 3, self.self_loops), self.features(steps + 3)
+        graph, feat = self.path(steps + 3), self.features(steps + 3)
         sampler = dgl.dataloading.MultiLayerFullNeighborSampler(steps)
         inputs, _, blocks = sampler.sample(graph, torch.tensor([0]))
         found = self.outputs(([graph] * steps, feat.clone()), (blocks, feat[inputs]))

@@ -1,6 +1,5 @@
 """What is searched for a model: checked, as text, and in Optuna's terms."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,29 +10,25 @@ from pydantic import ValidationError
 from hogzoo.core import Range, SearchSpace
 from hogzoo.errors import SettingError
 from hogzoo.models.adapter import Adapted
+from hogzoo.models.signatures import role_of
 from hogzoo.runs.request import Request
 
 Values = Range | list[Any]
-
-# As DGL's examples name them, without underscores.
-_WIDTH = re.compile(r"(n|num|dim)?(h|hid|hidden)(size|dim|feats|features|channels|units)?|width")
-_DEPTH = re.compile(r"(n|num)?(hidden|conv|gnn)?layers?|depth")
-_DROPOUT = re.compile(r"(?!.*edge).*drop(out)?(rate|prob|p)?")
 
 
 def _usual_settings(request: Request) -> Iterator[tuple[str, Values]]:
     """An adapted module's width, depth and dropout, over about the ranges of the zoo's models."""
     config = request.config.as_dict()
     for name, default in request.model.Config().as_dict().items():
-        plain = name.lower().replace("_", "")
+        role = role_of(name)
         if name in Adapted.Config.model_fields or type(default) not in (int, float):
             continue
-        if _DROPOUT.fullmatch(plain):
+        if role == "dropout":
             yield name, Range(0, 0.8)
-        elif _WIDTH.fullmatch(plain) and default == int(default) > 0:
+        elif role == "width" and default == int(default) > 0:
             yield name, sorted({default, 64, 256})
         # A fixed number of steps suits only one depth.
-        elif _DEPTH.fullmatch(plain) and default == int(default) > 0 and config["steps"] is None:
+        elif role == "depth" and default == int(default) > 0 and config["steps"] is None:
             yield name, sorted({default, 2, 3, 5})
 
 

@@ -77,9 +77,12 @@ def test_each_seed_starts_from_its_own_fresh_weights():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (OnBlocks, "call=graph|blocks"),
+        (hogzoo.adapt(OnBlocks, "graph"), "call=graph|blocks"),
         (OnGraphs(2, 2), "fresh weights"),
-        (lambda in_feats, hidden, classes: None, r"\(in_feats, num_classes\)"),
+        (lambda a, b, c: None, r"\(in_feats, num_classes\)"),
+        (lambda in_dim, hidden, out_dim, out_size: None, "do not say which"),
+        (lambda in_size, out_size, heads: None, "--set heads="),
+        (lambda g, in_size, out_size: None, "takes its graph"),
         (lambda in_feats, classes: OnGraphs(in_feats, classes + 1), r"shape \(1000, 5\)"),
         (lambda in_feats, classes, steps=10: None, "also a setting"),
         (lambda in_feats, classes: nn.LazyLinear(classes), "lazy layer"),
