@@ -113,6 +113,8 @@ class Sizes:
     node_types: int = 1
     density: float | None = None
     """The share of the features that is stored, if they are sparse."""
+    graph: DGLGraph | None = field(default=None, compare=False, repr=False)
+    """The data's, for a model that reads its ``ndata`` or ``edata``. An estimate has none."""
 
     def __post_init__(self) -> None:
         if self.task is None:

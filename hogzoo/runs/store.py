@@ -21,6 +21,7 @@ from hogzoo.saving import graphs
 from hogzoo.saving.files import Location
 from hogzoo.saving.folder import RunFolder
 from hogzoo.saving.references import OtherDataError, reopened
+from hogzoo.saving.tensors import under
 from hogzoo.training import BatchPlan, Epoch, Preparer, plan_for_scoring
 
 
@@ -171,5 +172,6 @@ def _preparer(
         note = manifest["relations"][name]
         preparer.adopt(transform, norm, graphs.unpack_relation(name, note, data.num_nodes, tensors))
     for name, make_rows in needs.node_inputs.items():
-        preparer.adopt(make_rows, norm, graphs.unpack_input(name, data.num_nodes, tensors))
+        if under(f"input/{name}", tensors):  # else it is newer than the run, and is built again
+            preparer.adopt(make_rows, norm, graphs.unpack_input(name, data.num_nodes, tensors))
     return preparer

@@ -1,6 +1,7 @@
 """From a data set and a model's needs to the problem that the model reads."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -98,7 +99,7 @@ class Preparer:
 
     def sizes(self, problem: Problem) -> Sizes:
         edges = {name: relation.weight.shape[-1] for name, relation in problem.relations.items()}
-        return self._sizes(edges)
+        return replace(self._sizes(edges), graph=self.data.graph)
 
     def stored_sizes(self, needs: Needs, norm: str) -> Sizes:
         """Sizes from the relations alone, which a saved run has."""
