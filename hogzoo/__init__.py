@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from hogzoo.runs.store import load_run as load_run
     from hogzoo.runs.train import train as train
     from hogzoo.runs.train import train_splits as train_splits
+    from hogzoo.tuning.outcome import load_tuning as load_tuning
     from hogzoo.tuning.tune import tune as tune
 
 __version__ = "0.2.0"
@@ -55,6 +56,7 @@ _HOMES = {
     "load_comparison": "comparing.compare",
     "load_result": "runs.store",
     "load_run": "runs.store",
+    "load_tuning": "tuning.outcome",
     "partition": "runs.partition",
     "predict": "runs.predict",
     "predict_new": "runs.new_nodes",

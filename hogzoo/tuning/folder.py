@@ -14,38 +14,25 @@ from hogzoo.errors import RunError, SettingError
 from hogzoo.saving.files import LOCK
 from hogzoo.saving.records import SETTINGS, STUDY
 from hogzoo.saving.tables import write_table
-from hogzoo.tuning.identity import UNKNOWN_CODE
 
 JOURNAL = "journal.jsonl"
-_OTHER_CODE = {
-    "hogzoo": "another version of hogzoo",
-    "libraries": "another version of torch or DGL",
-    "code": "other code of yours",
-}
 
 
-def claim(folder: Path, identity: Mapping[str, Any]) -> None:
-    """Start a study here, or check that the one here is the same search."""
-    with STUDY.holding(folder, {"identity": identity}, wait=True) as record:
-        before = record["identity"]
-    if not isinstance(before, dict):
+def searched_in(folder: Path, record: Mapping[str, Any]) -> dict[str, Any]:
+    identity = record["identity"]
+    if not (
+        isinstance(identity, dict)
+        and "code" in identity
+        and all(isinstance(identity.get(key), dict) for key in ("settings", "space"))
+    ):
         raise RunError(f"{STUDY.marker(folder)} is damaged: it does not say what was searched.")
-    differing = [key for key, value in identity.items() if before.get(key) != value]
-    if "model" not in differing and (causes := [key for key in _OTHER_CODE if key in differing]):
-        cause = _OTHER_CODE[causes[0]]
-        if causes == ["code"] and identity["code"].startswith(UNKNOWN_CODE):
-            cause = "code that hogzoo cannot tell to be unchanged"
-        best = SETTINGS.marker(folder)
-        kept = f": trials.csv lists them, and --settings {best} still works" * best.exists()
-        raise RunError(
-            f"The trials in {folder} were run with {cause}, so their scores cannot be ranked with "
-            f"new ones. They are left as they are{kept}. To search again, name another folder."
-        )
-    if differing:
-        raise RunError(
-            f"The study in {folder} was started with other choices: {', '.join(differing)}. "
-            f"Repeat those in {STUDY.marker(folder).name}, or name another folder."
-        )
+    return identity
+
+
+def claim(folder: Path, identity: Mapping[str, Any]) -> dict[str, Any]:
+    """The identity of the study here, which is this one if there was none."""
+    with STUDY.holding(folder, {"identity": identity}, wait=True) as record:
+        return searched_in(folder, record)
 
 
 @contextmanager

@@ -1,8 +1,8 @@
 """Searching a model's settings, on data whose test labels are erased."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -10,65 +10,33 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import optuna
-from optuna.trial import FrozenTrial, TrialState
 
 from hogzoo.core import Range, SearchSpace
 from hogzoo.core.metrics import merit, score_text
-from hogzoo.data import Dataset
 from hogzoo.errors import TrainingError
 from hogzoo.runs.progress import Progress
 from hogzoo.runs.request import Request
 from hogzoo.runs.runner import Runner
-from hogzoo.saving.records import key_of
 from hogzoo.training import Preparer, Trainer
 from hogzoo.tuning.blinding import blind_preparer
 from hogzoo.tuning.folder import claim, open_storage, write_outcome, writing_to
 from hogzoo.tuning.identity import identity_of
 from hogzoo.tuning.interruption import interruptible
-from hogzoo.tuning.space import contains, distribution_of, draw, first_trials, space_text
+from hogzoo.tuning.outcome import ABOUT, load_tuning, study_name, trial_of, tuning_of
+from hogzoo.tuning.outcome import Tuning as Tuning
+from hogzoo.tuning.resuming import differences, is_other_version, refusal
+from hogzoo.tuning.space import (
+    contains,
+    distribution_of,
+    draw,
+    first_trials,
+    space_from,
+    space_text,
+)
 from hogzoo.tuning.trials import Trials, quiet_optuna
 
 # A trial can be pruned after these epochs, and at the end of each split but the last.
 _PRUNING_EPOCHS = tuple(2**power for power in range(6, 16))
-_STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
-
-
-@dataclass(frozen=True)
-class Trial:
-    number: int
-    """From 0, which is the model's defaults."""
-    state: str
-    """``complete``, ``pruned`` or ``failed``."""
-    val: float | None
-    """The mean over the tuning splits, if it is complete."""
-    settings: dict[str, Any]
-    """What was drawn."""
-    error: str | None
-    approximate: bool = False
-    """Whether it was trained or scored on subgraphs."""
-
-
-@dataclass(frozen=True)
-class Tuning:
-    model: str
-    data: str
-    metric: str
-    splits: tuple[int, ...]
-    seed: int
-    settings: dict[str, Any]
-    """The fixed settings and the best trial's. They apply to the defaults, not to a preset."""
-    best: Trial
-    trials: tuple[Trial, ...]
-    space: str
-    """What was searched, as ``--space`` takes it."""
-
-    @property
-    def source(self) -> str:
-        which = f"split{'s' * (len(self.splits) > 1)} {', '.join(map(str, self.splits))}"
-        return f"the best of {len(self.trials)} trials on the validation nodes of {which}"
-
-    def as_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"source": self.source}
 
 
 @dataclass(frozen=True)
@@ -103,20 +71,59 @@ class Search:
     ) -> Tuning:
         """Bring the study to ``count`` trials."""
         identity, data, report = self.identity(preparer), preparer.data, Progress(progress)
-        blind = [blind_preparer(preparer, split) for split in self.splits]
-        if folder is not None:
-            claim(folder, identity)
+        if folder is None or (before := claim(folder, identity)) == identity:
+            return self._extend(identity, preparer, count, folder, url, report)
+        if not (differing := differences(before, identity, self.request)):
+            stored, now = before["settings"], identity["settings"]
+            kept = {name: value for name, value in stored.items() if now[name] != value}
+            request, space = self.request.with_settings(kept), space_from(before["space"])
+            fixed = "".join(f" {name}={value}" for name, value in kept.items())
+            report.say(
+                "The earlier trials were scored by another version of hogzoo, torch or DGL. "
+                f"The study keeps {space_text(space)}{fixed}"
+            )
+            search = replace(self, request=request, space=space)
+            return search._extend(before, preparer, count, folder, url, report)
+        if is_other_version(before, identity) and {*differing} <= {"code", "data"}:
+            with suppress(TrainingError):
+                found = load_tuning(folder, storage=url)
+                if len(found.trials) >= count and found.data == data.name:
+                    report.say(
+                        "Another version of hogzoo finished this study, and this one cannot check "
+                        f"that the {' and '.join(differing)} stayed the same. Nothing was run."
+                    )
+                    return found
+        raise refusal(folder, differing, before, identity)
+
+    def _extend(
+        self,
+        identity: Mapping[str, Any],
+        preparer: Preparer,
+        count: int,
+        folder: Path | None,
+        url: str | None,
+        report: Progress,
+    ) -> Tuning:
+        data, blind = preparer.data, [blind_preparer(preparer, split) for split in self.splits]
+        about = {
+            "data": data.name,
+            "metric": str(data.metric),
+            "settings": {**self.request.settings},
+        }
         with interruptible(), quiet_optuna(), ExitStack() as held:
             home = folder or Path(held.enter_context(TemporaryDirectory()))
             held.enter_context(writing_to(home))
-            name = f"hogzoo-{key_of(identity)}"
-            trials = Trials(open_storage(folder, url), name, count, self.seed)
+            trials = Trials(open_storage(folder, url), study_name(identity), count, self.seed)
+            if ABOUT not in trials.study.user_attrs:
+                trials.study.set_user_attr(ABOUT, about)
             for each in trials.run(partial(self._score, trials, blind), home / "running"):
-                ended = _record(each, data.metric)
+                ended = trial_of(each, data.metric)
                 val = f"val {score_text(data.metric, ended.val)}"
                 outcome = ended.state if ended.val is None else val
                 report.say(f"Trial {ended.number}: {outcome}. {ended.error or ''}".strip())
-            tuning = self._best_of(tuple(_record(t, data.metric) for t in trials.started()), data)
+            tuning = tuning_of(identity, about, trials.started())
+            checked = self.request.with_settings(tuning.settings).settings
+            tuning = replace(tuning, settings=dict(checked))
             if folder is not None:
                 write_outcome(folder, tuning.as_dict() | {"trials": count}, self._table(tuning))
         return tuning
@@ -130,15 +137,6 @@ class Search:
             for name in self.space
         }
         return fields("number", "state", "val") | drawn | fields("error", "approximate")
-
-    def _best_of(self, trials: tuple[Trial, ...], data: Dataset) -> Tuning:
-        complete = [trial for trial in trials if trial.val is not None]
-        if not complete:
-            raise TrainingError(f"Every trial failed. The first: {trials[0].error}")
-        best = max(complete, key=lambda trial: merit(data.metric, trial.val or 0.0))
-        settings = dict(self.request.with_settings(best.settings).settings)
-        about = self.request.model.name, data.name, str(data.metric), tuple(self.splits), self.seed
-        return Tuning(*about, settings, best, trials, space_text(self.space))
 
     def _score(self, trials: Trials, blind: list[Preparer], trial: optuna.Trial) -> float:
         """Optuna sees merits, of which more is better for every metric."""
@@ -182,10 +180,3 @@ class Search:
                 distribution = distribution_of(values)
                 position = distribution.to_internal_repr(settings[name])
                 trials.storage.set_trial_param(trials.id_of(number), name, position, distribution)
-
-
-def _record(trial: FrozenTrial, metric: str) -> Trial:
-    drawn: Mapping[str, Any] = trial.user_attrs.get("point", trial.params)
-    val = merit(metric, trial.values[0]) if trial.state == TrialState.COMPLETE else None
-    error, approximate = trial.user_attrs.get("error"), "approximate" in trial.user_attrs
-    return Trial(trial.number, _STATES[trial.state], val, dict(drawn), error, approximate)

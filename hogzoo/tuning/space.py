@@ -1,6 +1,6 @@
 """What is searched for a model: checked, as text, and in Optuna's terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import optuna
@@ -73,6 +73,11 @@ def first_trials(request: Request, space: SearchSpace) -> list[dict[str, Any]]:
         if free not in points and all(contains(space.get(n, []), v) for n, v in free.items()):
             points.append(free)
     return points
+
+
+def space_from(stored: Mapping[str, Any]) -> dict[str, Values]:
+    """From a study's record."""
+    return {name: Range(**v) if isinstance(v, dict) else v for name, v in stored.items()}
 
 
 def space_text(space: SearchSpace) -> str:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -219,10 +220,28 @@ def test_an_edited_study_gives_a_message(data, tmp_path, name, old, new):
         hogzoo.tune("mlp", data, trials=2, out=tmp_path, **QUICK)
 
 
-def test_a_study_of_version_1_is_left_whole_and_says_why(data, tmp_path):
+def test_a_study_of_version_1_opens_whole_and_is_extended(data, tmp_path, capfd):
     folder = shutil.copytree(FIXTURE, tmp_path / "study")
-    with pytest.raises(RunError, match=r"another version of hogzoo.*--settings"):
-        hogzoo.tune("mlp", data, trials=3, out=folder, **QUICK)
+    old = hogzoo.load_tuning(folder)
+    assert (old.data, len(old.trials), old.trials[0].settings) == ("small", 2, {})
+    assert (old.settings, old.best.val) == (read_settings(folder)["settings"], 0.717948717948718)
+    assert sorted(os.listdir(folder)) == sorted(os.listdir(FIXTURE))
+    new = hogzoo.tune("mlp", data, trials=3, out=folder, progress=True, **QUICK)
+    assert (new.trials[:2], new.trials[2].state, new.space) == (old.trials, "complete", old.space)
+    assert "another version" in capfd.readouterr().err
+    assert hogzoo.load_tuning(folder) == new
+    for other in ({"hidden": 4}, {"lr": 0.01}, {"max_grad_norm": 1}, {"space": {"layers": [2]}}):
+        with pytest.raises(RunError, match="other choices"):
+            hogzoo.tune("mlp", data, trials=4, out=folder, **QUICK | other)
+
+
+def test_an_old_study_whose_data_cannot_be_matched_is_left_whole(data, tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "study")
+    other = replace(data, name="small", features=data.features + 1)
+    assert hogzoo.tune("mlp", other, trials=2, out=folder, **QUICK) == hogzoo.load_tuning(folder)
+    for given, trials in ((other, 3), (replace(other, name="another"), 2)):
+        with pytest.raises(RunError, match=r"another version of hogzoo.*load_tuning"):
+            hogzoo.tune("mlp", given, trials=trials, out=folder, **QUICK)
     for file in FIXTURE.iterdir():
         assert (folder / file.name).read_bytes() == file.read_bytes()
     named = replace(data, name=read_settings(folder)["data"])
