@@ -82,10 +82,14 @@ class Study:
                 (pair for pair in candidates if name in pair[1]),
                 key=lambda pair: pair[0].summary[model, name].val_mean or 0,
             )
-            presets[name] = {"source": sources[name], "settings": chosen(best, model, name, keys)}
+            (scores[name],) = means(best, [(model, name)])
+            presets[name] = {
+                "source": sources[name],
+                "score": round(scores[name], 1),
+                "settings": chosen(best, model, name, keys),
+            }
             val = f"{100 * (best.summary[model, name].val_mean or 0):.1f}"
             rows.append([name, val, percent(best, model, name)])
-            (scores[name],) = means(best, [(model, name)])
         (self.out / f"{model}.json").write_text(json.dumps(presets, indent=2) + "\n")
         rows.append(["mean of the paper's 7", "", f"{fmean(scores[name] for name in PAPER):.2f}"])
         self.write(f"{model}-shipped", rows, ["", "Validation", "Test"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, cast
 
 import dgl
 import numpy as np
@@ -35,6 +35,8 @@ class NodeIds:
     def __call__(self, source: Source) -> Tensor:
         return torch.arange(source.graph.num_nodes())
 
+    from_disk = __call__
+
 
 @dataclass(frozen=True)
 class OwnEdges:
@@ -50,10 +52,12 @@ class OwnEdges:
     """If so, what is left at None adds no edge."""
     uses_weights = uses_types = True
 
-    @property
-    def plain(self) -> Neighbours:
-        """The same edges, for a graph without fields."""
-        return Neighbours("none", self.self_loops is not False, self.direction or "both")
+    def from_disk(self, source: Source) -> Any:
+        """There a graph has no fields."""
+        from hogzoo.disk.forms import disk_form
+
+        plain = Neighbours("none", self.self_loops is not False, self.direction or "both")
+        return cast(Any, disk_form(plain))(source)
 
     def __call__(self, source: Source) -> Relation:
         graph = source.graph
