@@ -3,18 +3,19 @@
 import json
 import shutil
 import subprocess
-import sys
 import time
 
+import dgl
 import pytest
 import torch
 
 import hogzoo
 from tests.distributed.machines import PORT, can_create, machines
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or not can_create(), reason="cannot create network namespaces"
-)
+pytestmark = [
+    pytest.mark.skipif(dgl.__version__.startswith(("1.", "2.0")), reason="needs DGL 2.1"),
+    pytest.mark.skipif(not can_create(), reason="cannot create network namespaces"),
+]
 
 # 96 training nodes in batches of 95 leave one process alone in the last step.
 EXACT = {"dropout": 0, "input_dropout": 0, "device": "cpu", "batch_size": 95, "fanout": -1}
