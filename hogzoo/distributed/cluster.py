@@ -21,6 +21,7 @@ from math import prod
 from typing import Any
 
 import dgl
+import psutil
 import torch
 from dgl.distributed import DistEmbedding, DistTensor, dist_context, kvstore, role, rpc
 from torch import Tensor
@@ -181,7 +182,9 @@ def _require_suited(folder: PartitionFolder, processes: Processes) -> None:
 
 def _require_shared(size: int) -> None:
     # Writing past its end would kill the server without a word.
-    if size > (free := shutil.disk_usage(SHARED_MEMORY).free):
+    if size > (
+        free := min(shutil.disk_usage(SHARED_MEMORY).free, psutil.virtual_memory().available)
+    ):
         raise SettingError(
             f"A part needs {gigabytes(size)} more in {SHARED_MEMORY}, which has {gigabytes(free)} "
             "free. Make that larger (in Docker, with --shm-size), or use more machines."

@@ -17,6 +17,9 @@ from hogzoo.sampling import Problem
 from hogzoo.sampling.mapped import LARGEST_VALIDATED_WHOLE
 from hogzoo.training import Preparer
 
+# About how many nodes a sample reaches from one, at the default fan-out.
+_REACHED = 128
+
 
 class DividedPreparer(Preparer):
     """Builds nothing. A table is read into its server when a problem first needs it."""
@@ -24,7 +27,10 @@ class DividedPreparer(Preparer):
     def __new__(cls, *arguments: Any) -> "DividedPreparer":
         return object.__new__(cls)
 
-    def __init__(self, data: DividedDataset, model: type[Model], config: Settings) -> None:
+    def __init__(
+        self, data: DividedDataset, model: type[Model], config: Settings, batch_size: int
+    ) -> None:
+        self.batch_size = batch_size
         self.data: Dataset = data
         self._folder, self._model, self._norm = data.partition, model, config.feature_norm
         needs = model.needs(config)
@@ -76,7 +82,8 @@ class DividedPreparer(Preparer):
         return sizes_of(self.data, self.data.num_nodes, edges)
 
     def estimated_sizes(self, needs: Needs) -> Sizes:
-        """Of the largest share, so that every process makes the same plan."""
+        """Of the largest share of edges, and of the nodes whose rows a process holds at once."""
         bounds = {name: owners_bounds(self.cluster, key) for name, key in self._keys.items()}
         edges = {name: int(np.diff(each).max()) for name, each in bounds.items()}
-        return sizes_of(self.data, max(self._folder.node_counts), edges)
+        nodes = _REACHED * -(-self.batch_size // self.cluster.processes.size)
+        return sizes_of(self.data, min(nodes, self.data.num_nodes), edges)

@@ -12,6 +12,7 @@ from hogzoo.distributed.prepare import DividedPreparer
 from hogzoo.distributed.prepared import require_divisible
 from hogzoo.distributed.processes import Owners
 from hogzoo.errors import SettingError
+from hogzoo.runs.checks import whole_number
 from hogzoo.runs.progress import Progress
 from hogzoo.runs.record import RunRecord
 from hogzoo.runs.request import Request
@@ -32,7 +33,8 @@ def across_machines(
         raise SettingError("No machine holds the whole graph, so training cannot be full-batch.")
     config = request.config_for(data, splits[0], 0)
     require_divisible(request.model, config, data)
-    needs, preparer = request.model.needs(config), DividedPreparer(data, request.model, config)
+    needs, size = request.model.needs(config), request.compute.batch_size or DEFAULT_BATCH_SIZE
+    preparer = DividedPreparer(data, request.model, config, whole_number("The batch size", size, 1))
     if needs.label_inputs and request.refit:
         raise SettingError(f"On a partition, {request.model.name} cannot be refitted.")
     for train in (data.split(split).train for split in splits):
@@ -49,7 +51,7 @@ class _DividedRunner(Runner):
     processes: Owners
 
     def __init__(self, request: Request, preparer: DividedPreparer) -> None:
-        size = request.compute.batch_size or DEFAULT_BATCH_SIZE
+        size = preparer.batch_size
         super().__init__(
             replace(request, compute=replace(request.compute, batch_size=size)), preparer
         )
