@@ -56,6 +56,8 @@ def _outcome(jobs: Sequence[Any], on_each: Sequence[Callable[[], Any]]) -> tuple
         for _ in range(20):
             peak = max(peak, *map(_held, found))
             time.sleep(0.05)
+    if any(job.returncode for job in jobs):
+        raise click.ClickException("Training failed.")
     return json.loads(jobs[0].communicate()[0])["test_mean"], peak
 
 
@@ -74,10 +76,11 @@ def main(data: str, parts: int, models: str, options: tuple[str, ...]) -> None:
             pool.submit(_partition, data, parts, models.split(","), Path(folder)).result()
         for model in models.split(","):
             train = "-m", "hogzoo", "train", "--json", "--model", model, "--data", folder, *options
-            alone = psutil.Popen([sys.executable, *train], **_PIPE)
-            score, peak = _outcome([alone], [lambda alone=alone: [alone]])
             jobs = [machine.torchrun(*train, **_PIPE) for machine in several]
             theirs, each = _outcome(jobs, [machine.processes for machine in several])
+            click.echo(f"{model} on {parts} machines: {theirs:.4f}, {each / 1e9:.2f} GB", err=True)
+            alone = psutil.Popen([sys.executable, *train], **_PIPE)
+            score, peak = _outcome([alone], [lambda alone=alone: [alone]])
             rows.append([model, score, theirs, peak / 1e9, each / 1e9, each / peak])
     headers = "model", "test, one", f"test, {parts}", "GB, one", "GB, the fullest", "share"
     click.echo(tabulate(rows, headers, floatfmt=".4f"))
