@@ -7,6 +7,8 @@ import dgl
 import numpy as np
 import scipy.sparse as sp
 import torch
+from dgl.heterograph import DGLBlock
+from dgl.heterograph_index import create_unitgraph_from_csr
 
 from hogzoo.errors import SettingError
 from hogzoo.kernels import CSR
@@ -87,7 +89,10 @@ def to_dgl(csr: CSR, *, block: bool = False, idtype: torch.dtype = torch.int32) 
     """A graph or block whose edge ids are the slots of ``csr``, which it keeps."""
     arrays = csr.indptr.to(idtype), csr.indices.to(idtype), torch.arange(csr.entries, dtype=idtype)
     if block:
-        graph = dgl.create_block(("csc", arrays), csr.columns, csr.rows, idtype=idtype)
+        # What ``dgl.create_block`` builds, without checks that take longer than the sampling.
+        formats = ["coo", "csr", "csc"]
+        index = create_unitgraph_from_csr(2, csr.columns, csr.rows, *arrays, formats, True)
+        graph = DGLBlock(index, (["_N"], ["_N"]), ["_E"])
     else:
         graph = dgl.graph(("csc", arrays), num_nodes=csr.rows, idtype=idtype)
     cached_on(graph, CPU, lambda: csr)

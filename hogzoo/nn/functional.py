@@ -11,6 +11,7 @@ from hogzoo import kernels
 from hogzoo.errors import SettingError
 from hogzoo.graph import csr_of
 from hogzoo.kernels import Features, Rectified, SparseRows, choose_backend
+from hogzoo.kernels.own_and_sum import own_and_sum
 from hogzoo.nn import reference
 
 # Multiply-adds of a dense product that take as long as one of a sparse product.
@@ -170,6 +171,10 @@ def propagate_linear(
     sum_first = csr.rows * inputs * outputs + _SPARSE_COST * csr.entries * inputs
     summed = None
     if sum_first < product_first and not isinstance(feat, SparseRows):
+        if root_weight is not None and dst_feat is None and backend in ("auto", "numba"):
+            check_destinations_lead(graph, csr)
+            if (both := own_and_sum(csr, edge_weight, feat)) is not None:
+                return kernels.linear(both, torch.cat([root_weight, weight]), bias)
         feat = feat.to_dense() if isinstance(feat, Rectified) else feat
         summed = weighted_sum(graph, feat, edge_weight, backend)
 

@@ -1,22 +1,29 @@
-"""Mini-batches through DGL's ``DataLoader``, sampled ahead of training where that helps."""
+"""Mini-batches, sampled on several threads. Each depends only on the seed and its own number."""
 
 import os
-import warnings
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-import dgl
 import numpy as np
 import torch
 from torch import Tensor
 
-from hogzoo.core import Batch
+from hogzoo.core import Batch, State
+from hogzoo.kernels import take_rows
 from hogzoo.kernels.memory import CPU
+from hogzoo.sampling.blocks import ALL
 from hogzoo.sampling.problem import Problem
+from hogzoo.sampling.transfer import Parcel
 
 T = TypeVar("T")
+
+# Part of sampling holds the interpreter's lock, so more threads would only wait for it.
+_MOST_THREADS = 4
+_ROUND = 16
+_NODES = "source nodes"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +38,6 @@ class Scored:
     share: float = 1.0
     """Their part of the nodes that all processes score in this step."""
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> "Scored":
-        """DGL's ``DataLoader`` calls this too, with ``non_blocking``."""
-        rows = None if self.rows is None else self.rows.to(device)
-        return Scored(self.batch.to(device), self.nodes.to(device), rows, self.share)
-
 
 def shard(nodes: Tensor, rank: int, ranks: int) -> tuple[Tensor, float]:
     """One process's nodes and its share. With none left it takes one that does not count.
@@ -46,17 +48,11 @@ def shard(nodes: Tensor, rank: int, ranks: int) -> tuple[Tensor, float]:
     return (mine if len(mine) else nodes[:1]).contiguous(), len(mine) / len(nodes)
 
 
-@dataclass(frozen=True, eq=False)
-class _Sampler(dgl.dataloading.Sampler):
-    problem: Problem
-    fanouts: Sequence[int]
-    rng: np.random.Generator
-    rank: int
-    ranks: int
+class _OwnIds:
+    """An input whose row for a node is its id."""
 
-    def sample(self, g: dgl.DGLGraph, indices: Tensor) -> Scored:
-        nodes, share = shard(indices, self.rank, self.ranks)
-        return Scored(self.problem.around(nodes, self.fanouts, self.rng), nodes, share=share)
+    def __getitem__(self, nodes: Tensor) -> Tensor:
+        return nodes
 
 
 def mini_batches(
@@ -68,26 +64,60 @@ def mini_batches(
     device: torch.device = CPU,
     rank: int = 0,
     ranks: int = 1,
+    at_hand: State | None = None,
 ) -> Iterator[Scored]:
-    """One shuffled pass over ``nodes``. Each batch is divided among the processes."""
+    """One shuffled pass over ``nodes``. Each batch is divided among the processes.
+
+    ``at_hand`` has the inputs that are already on the device. Their rows are taken there.
+    """
     shuffled = nodes[torch.from_numpy(np.random.default_rng(seed).permutation(len(nodes)))]
-    sampler = _Sampler(problem, fanouts, np.random.default_rng([*seed, 1 + rank]), rank, ranks)
-    # The sampler holds its relations itself, so the loader's graph only tells it the device.
-    nodes_only = dgl.graph(([], []), num_nodes=problem.num_nodes)
-    loader = dgl.dataloading.DataLoader(nodes_only, shuffled, sampler, batch_size=batch_size)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Dataloader CPU affinity")  # advice for worker processes
-        batches = iter(loader)
-    has_idle_core = torch.get_num_threads() * ranks < (os.cpu_count() or 1)
-    if device != CPU or has_idle_core:
-        batches = _prefetched(batches)
-    return (scored.to(device) for scored in batches)
+    parts, kept = shuffled.split(batch_size), at_hand or {}
+    others = {name: rows for name, rows in problem.inputs.items() if name not in kept}
+    numbered = replace(problem, inputs=others | {_NODES: _OwnIds()})
+
+    def sample(number: int) -> tuple[Batch | Parcel, int, float]:
+        part = parts[number]
+        mine, share = shard(part[problem.turns(part, ranks)], rank, ranks)
+        batch = numbered.around(mine, fanouts, np.random.default_rng([*seed, 1 + rank, number]))
+        return batch if device == CPU else Parcel.of(batch, device), len(mine), share
+
+    def completed(sampled: Batch | Parcel, count: int, share: float) -> Scored:
+        batch = sampled.delivered() if isinstance(sampled, Parcel) else sampled
+        sources = batch.inputs[_NODES]
+        inputs = batch.inputs | {name: take_rows(rows, sources) for name, rows in kept.items()}
+        batch = Batch({name: inputs[name] for name in problem.inputs}, batch.steps)
+        return Scored(batch, sources[:count], share=share)
+
+    # The first builds the tables that the threads then share.
+    yield completed(*sample(0))
+    numbers, cores = range(1, len(parts)), (os.cpu_count() or 1) // ranks
+    busy = torch.get_num_threads() if device == CPU else 1
+    # Threads hold several batches at once, and another machine answers one request at a time.
+    is_bounded = not (problem.needs.whole_graph or ALL in fanouts)
+    most = _MOST_THREADS if is_bounded and (problem.is_resident or ranks == 1) else 1
+    if device != CPU or cores > busy:
+        samples = _ahead(sample, numbers, max(1, min(cores - busy, most)))
+    elif (threads := min(busy, most)) > 1:
+        samples = _in_rounds(sample, numbers, threads, threads if others else _ROUND)
+    else:
+        samples = map(sample, numbers)
+    for sampled in samples:
+        yield completed(*sampled)
 
 
-def _prefetched(items: Iterator[T]) -> Iterator[T]:
-    # DGL's own prefetch thread needs a CUDA build of DGL.
-    with ThreadPoolExecutor(1, "hogzoo-sampler") as thread:
-        ahead = thread.submit(next, items, None)
-        while (item := ahead.result()) is not None:
-            ahead = thread.submit(next, items, None)
-            yield item
+def _ahead(make: Callable[[int], T], numbers: range, threads: int) -> Iterator[T]:
+    """``map``, made on other cores while the caller works."""
+    with ThreadPoolExecutor(threads, "hogzoo-sampler") as pool:
+        coming = deque(pool.submit(make, number) for number in numbers[:threads])
+        for number in numbers[threads:]:
+            coming.append(pool.submit(make, number))
+            yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+
+
+def _in_rounds(make: Callable[[int], T], numbers: range, threads: int, size: int) -> Iterator[T]:
+    """``map``, made on the caller's cores while it waits, so as not to stall its kernels."""
+    with ThreadPoolExecutor(threads, "hogzoo-sampler") as pool:
+        for first in range(0, len(numbers), size):
+            yield from list(pool.map(make, numbers[first : first + size]))

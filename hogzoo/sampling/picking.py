@@ -1,7 +1,5 @@
 """Choosing in-edges and numbering their sources. Serial, so safe in forked loader workers."""
 
-from typing import Any
-
 import numba
 import numpy as np
 
@@ -25,6 +23,11 @@ def pick_slots(
     for row in rows:
         first, degree = indptr[row], indptr[row + 1] - indptr[row]
         wanted = min(degree, fanout)
+        if wanted == degree:
+            for offset in range(degree):
+                slots[place + offset], scale[place + offset] = first + offset, 1
+            place += degree
+            continue
         # One draw cannot speak for two parts.
         near = near_counts[row] if wanted > 1 else degree
         from_near = min(near, max((wanted + 1) // 2, wanted - (degree - near)))
@@ -50,18 +53,20 @@ def renumber(nodes: Array, ends: Array, positions: Array, grow: bool) -> tuple[A
     ``positions`` is scratch space with an entry for each node of the graph, in any state.
     """
     known = len(nodes)
-    listed = np.empty(known + (len(ends) if grow else 0), np.int64)
+    listed = np.empty(known + (len(ends) if grow else 1), np.int64)
     for at, node in enumerate(nodes):
         listed[at], positions[node] = node, at
     local = np.empty(len(ends), np.int32)
+    # Without branches, which would be guessed wrong half of the time.
     for at, node in enumerate(ends):
-        position: Any = np.int64(positions[node])
-        if position >= known or listed[position] != node:
-            position = known if grow else -1
-            if grow:
-                listed[known], positions[node] = node, known
-                known += 1
-        local[at] = position
+        listed[known] = node
+        position = min(np.int64(positions[np.uint64(node)]), known)
+        position = position if listed[np.uint64(position)] == node else known
+        if grow:
+            local[at], positions[np.uint64(node)] = position, position
+            known += position == known
+        else:
+            local[at] = position if position < known else -1
     return listed[:known], local
 
 

@@ -38,6 +38,10 @@ class Problem:
         """Room for something that may have a row for every node."""
         return torch.empty(shape, dtype=dtype)
 
+    def turns(self, nodes: Tensor, ranks: int) -> Tensor:
+        """The order in which places in ``nodes`` are dealt out to the processes."""
+        return torch.arange(len(nodes))
+
     def whole(self) -> Batch:
         edges = {
             name: Edges(r.graph, r.weight, None, r.types) for name, r in self.relations.items()

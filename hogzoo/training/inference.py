@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from hogzoo.core import Batch, Model, State, Step
-from hogzoo.core.batch import state_to
+from hogzoo.graph import csr_of
 from hogzoo.kernels import Rectified, SparseRows, take_rows, use_backend
 from hogzoo.kernels.memory import CPU
-from hogzoo.sampling import ALL, Problem
+from hogzoo.sampling import ALL, Problem, send
 from hogzoo.training.footprint import CHUNK_EDGES, CHUNK_NODES
 from hogzoo.training.plan import FULL_BATCH, BatchPlan
 
@@ -89,6 +89,8 @@ class Predictor:
     @cached_property
     def whole(self) -> Batch:
         """The whole graph, on the device."""
+        for relation in self.problem.relations.values():
+            csr_of(relation.graph, self.plan.device)  # or the first forward pass would stop to copy
         return self.problem.whole().to(self.plan.device)
 
     def logits(self, nodes: Tensor) -> Tensor:
@@ -106,7 +108,7 @@ class Predictor:
         batches = (problem.around(part, plan.fanouts, rng) for part in nodes.split(plan.batch_size))
         with use_backend(plan.backend):
             return torch.cat(
-                [self.model(batch.to(plan.device)).logits.to(CPU) for batch in batches]
+                [self.model(send(batch, plan.device)).logits.to(CPU) for batch in batches]
             )
 
     def embeddings(self, nodes: Tensor) -> Tensor:
@@ -178,7 +180,7 @@ class Predictor:
                 )
             batch = self.problem.around(chunk, fanouts, np.random.default_rng(number))
             rows = torch.searchsorted(chunk, wanted)
-            return self._in_one_pass(batch.to(plan.device), embed).to(CPU)[rows]
+            return self._in_one_pass(send(batch, plan.device), embed).to(CPU)[rows]
 
         parts = map(scored, numbers.tolist(), ordered.split(counts.tolist()))
         found = _joined(self.problem, len(nodes), parts)
@@ -204,7 +206,7 @@ class Predictor:
         return _joined(problem, len(nodes), (model.decode(state).logits for state in states()))
 
     def _on_device(self, tables: Tables, nodes: Tensor) -> State:
-        return state_to(_read(tables, nodes), self.plan.device)
+        return send(Batch(_read(tables, nodes), []), self.plan.device).inputs
 
     def _encode(self, nodes: Tensor) -> Tables:
         inputs: Tables = {k: partial(take_rows, rows) for k, rows in self.problem.inputs.items()}
@@ -216,7 +218,8 @@ class Predictor:
         rng = np.random.default_rng(0)
         for chunk in self._chunks(nodes):
             sources, step = self.problem.step_into(chunk, ALL, rng)
-            yield step.to(self.plan.device), self._on_device(tables, sources)
+            batch = send(Batch(_read(tables, sources), [step]), self.plan.device)
+            yield batch.steps[0], batch.inputs
 
     def _chunks(self, nodes: Tensor) -> Sequence[Tensor]:
         cost = self.problem.edge_counts(nodes) + CHUNK_EDGES // CHUNK_NODES

@@ -8,7 +8,7 @@ import torch
 from torch.optim import Optimizer
 
 from hogzoo.core import Model, Settings
-from hogzoo.kernels.adam import adam_step, sparse_adam_step
+from hogzoo.kernels.adam import AdamStep, Tables
 
 
 class Adam(Optimizer):
@@ -24,24 +24,25 @@ class Adam(Optimizer):
 
     def step(self, closure: Any = None) -> Any:
         loss = closure and closure()
+        alike: dict[tuple[AdamStep, torch.device, torch.dtype], list[Tables]] = {}
+        for group in self.param_groups:
+            options = [group[name] for name in ("lr", "weight_decay", "decoupled")]
+            for parameter in group["params"]:
+                if (grad := parameter.grad) is None:
+                    continue
+                state = self.state[parameter]
+                if not state:
+                    moments = {name: torch.zeros_like(parameter) for name in ("means", "squares")}
+                    state.update(moments, steps=0)
+                state["steps"] = int(state["steps"]) + 1
+                grad = grad.to_dense() if grad.is_sparse and grad.dim() > 1 else grad
+                key = AdamStep(state["steps"], *options), parameter.device, parameter.dtype
+                tables = Tables(parameter, grad, state["means"], state["squares"])
+                alike.setdefault(key, []).append(tables)
         with torch.no_grad():
-            for group in self.param_groups:
-                options = {name: group[name] for name in ("lr", "weight_decay", "decoupled")}
-                for parameter in group["params"]:
-                    if parameter.grad is not None:
-                        self._update(parameter, parameter.grad, options)
+            for (update, *_), parameters in alike.items():
+                update.apply(parameters)
         return loss
-
-    def _update(self, parameter: torch.Tensor, grad: torch.Tensor, options: dict[str, Any]) -> None:
-        state = self.state[parameter]
-        if not state:
-            moments = {name: torch.zeros_like(parameter) for name in ("means", "squares")}
-            state.update(moments, steps=0)
-        state["steps"] = int(state["steps"]) + 1
-        if grad.is_sparse and grad.dim() > 1:
-            grad = grad.to_dense()
-        update = sparse_adam_step if grad.is_sparse else adam_step
-        update(parameter, grad, state["means"], state["squares"], step=state["steps"], **options)
 
 
 def optimiser_for(

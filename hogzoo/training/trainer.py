@@ -19,10 +19,10 @@ from hogzoo.kernels.cpu.buffers import BufferPool
 from hogzoo.kernels.reuse import SharedProducts
 from hogzoo.sampling import Problem, Scored, mini_batches, shard
 from hogzoo.training.hooks import Hooks
-from hogzoo.training.inference import Predictor
 from hogzoo.training.objective import Objective
 from hogzoo.training.plan import FULL_BATCH, BatchPlan
 from hogzoo.training.processes import Processes
+from hogzoo.training.residence import settle
 from hogzoo.training.updates import Updates
 
 
@@ -63,7 +63,10 @@ class Trainer:
     ) -> None:
         self.model, self.problem, self.targets = model, problem, targets
         self.plan, self.seed, self.processes = plan, seed, processes
-        self.predictor, self.hooks = Predictor(model, problem, plan), hooks or Hooks()
+        self.hooks = hooks or Hooks()
+        self.predictor, self._at_hand = settle(
+            model, problem, plan, targets.val, targets.task.width, processes.size
+        )
         self.validator: Callable[[Tensor], Tensor] = self.predictor.validation
         """Gives the outputs of ``targets.val``, which may be nodes of another graph."""
         self.config: Settings = model.config
@@ -145,11 +148,12 @@ class Trainer:
         if self.processes.size == 1:
             return logits_of(nodes)
         rank, ranks = self.processes.rank, self.processes.size
-        mine, share = shard(nodes, rank, ranks)
+        order = self.problem.turns(nodes, ranks)
+        mine, share = shard(nodes[order], rank, ranks)
         part = logits_of(mine)
         logits = part.new_zeros(len(nodes), part.shape[1])
         if share:
-            logits[rank::ranks] = part
+            logits[order[rank::ranks]] = part
         return self.processes.sum(logits.to(self.plan.device)).cpu()
 
     def tensors(self) -> dict[str, Tensor]:
@@ -192,14 +196,13 @@ class Trainer:
             plan.device,
             processes.rank,
             processes.size,
+            self._at_hand,
         )
 
     @cached_property
     def _full_batch(self) -> Scored:
         nodes, share = shard(self.targets.train, self.processes.rank, self.processes.size)
+        device, placed = self.plan.device, nodes.to(self.plan.device)
         if not self.problem.needs.steps:
-            return Scored(Batch(self.problem.rows(nodes), []), nodes, None, share).to(
-                self.plan.device
-            )
-        nodes = nodes.to(self.plan.device)
-        return Scored(self.predictor.whole, nodes, nodes, share)
+            return Scored(Batch(self.problem.rows(nodes), []).to(device), placed, None, share)
+        return Scored(self.predictor.whole, placed, placed, share)

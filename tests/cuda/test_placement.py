@@ -50,9 +50,9 @@ def test_the_pretend_gpu_runs_both_passes_and_the_sparse_update():
             "hog-gcn", small(), device="cuda", epochs=1, hide_labels=0.5, **MODES["sampled"]
         )
     kernels = {"spmm", "sddmm", "spmm_sddmm", "normalise", "normalise_backward"}
-    assert {f"hogzoo::{name}" for name in kernels} <= ran
+    assert {f"hogzoo::{name}" for name in kernels} <= set(ran)
     # The transpose that only a GPU uses, and Adam on the sampled entries of T.
-    assert {"aten::sort.stable", "aten::addcdiv_", "aten::index_copy_"} <= ran
+    assert {"aten::sort.stable", "aten::_fused_adam_", "aten::index_copy_"} <= set(ran)
 
 
 class CpuGradient(torch.autograd.Function):

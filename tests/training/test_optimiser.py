@@ -33,12 +33,13 @@ def test_steps_equal_torchs_and_t_is_not_decayed(decoupled, dtype):
         assert_close(mine, other)
 
 
-def test_sparse_steps_equal_torchs_and_move_only_sampled_entries():
-    model, twin = model_and_copy()
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_sparse_steps_equal_torchs_and_move_only_sampled_entries(dtype):
+    model, twin = (each.to(dtype) for each in model_and_copy())
     before, ours = model.log_t.detach().clone(), optimiser_for(model, model.config)
     theirs = torch.optim.SparseAdam([twin.log_t], 0.1)
     for _ in range(5):
-        ids, values = torch.randint(30, (1, 20)), torch.randn(20)
+        ids, values = torch.randint(30, (1, 20)), torch.randn(20, dtype=dtype)
         for table in (model.log_t, twin.log_t):
             table.grad = torch.sparse_coo_tensor(ids, values, table.shape, check_invariants=True)
         ours.step()
