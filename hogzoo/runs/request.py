@@ -10,7 +10,7 @@ from hogzoo.core.metrics import as_metric
 from hogzoo.data import Dataset
 from hogzoo.errors import SettingError
 from hogzoo.models import find_model
-from hogzoo.models.presets import Preset, find_preset
+from hogzoo.models.presets import Preset, preset_for
 from hogzoo.training.compute import COMPUTE_OPTIONS, Compute
 from hogzoo.training.hooks import HOOKS, Hooks
 
@@ -66,8 +66,9 @@ class Request:
         return replace(self, settings={}, preset=None).with_settings(tuned, self.settings)
 
     def with_preset(self, data: Dataset) -> "Request":
-        """With the settings shipped for this model on this data set, if there are any."""
-        return replace(self, preset=find_preset(self.model.name, data.name))
+        """With the settings shipped for this model on this data set and these splits, if any."""
+        test_sets = (split.test for split in data.splits)
+        return replace(self, preset=preset_for(self.model.name, data.name, test_sets))
 
     @property
     def config(self) -> Settings:
