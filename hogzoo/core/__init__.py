@@ -1,7 +1,7 @@
 """The model contract, and the records that pass through it."""
 
 from hogzoo.core.batch import Batch, Edges, Head, Output, State, Step
-from hogzoo.core.model import Model
+from hogzoo.core.model import Examples, Model
 from hogzoo.core.needs import Needs, Relation, Sizes, Source
 from hogzoo.core.registry import MODELS, register
 from hogzoo.core.settings import (
@@ -26,6 +26,7 @@ __all__ = [
     "Count",
     "Depth",
     "Edges",
+    "Examples",
     "Head",
     "Model",
     "MultiLabel",

@@ -1,7 +1,8 @@
 """The contract between a model and the trainer."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -16,12 +17,27 @@ from hogzoo.errors import SettingError
 from hogzoo.kernels.memory import CPU
 
 
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The training or the validation nodes, in the graph that they are scored in, on the CPU."""
+
+    nodes: Tensor
+    targets: Tensor
+    """Scaled."""
+    class_weight: Tensor | None
+    inputs: State
+    """Of every node."""
+    relations: Mapping[str, Relation]
+    outputs_of: Callable[["Model"], Tensor]
+    """For these nodes, of the model or of a part whose ``needs`` are among the model's."""
+
+
 class Model(nn.Module):
     """A node classifier in three parts: ``encode``, some ``step``s, and ``decode``.
 
     Only ``step`` may mix different nodes' rows. That lets the one definition run on a whole graph,
     on sampled blocks, and layer by layer in bounded memory. A model never sees the data set, the
-    targets, the sampler or the optimiser.
+    test targets, the sampler or the optimiser.
     """
 
     name: ClassVar[str]
@@ -100,6 +116,10 @@ class Model(nn.Module):
         """
         return {}
 
+    def node_buffers(self) -> list[str]:
+        """The names of buffers with a row for each node. A node of another graph gets zeros."""
+        return []
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Parameters with their own ``lr`` or ``weight_decay``, as in ``torch.optim``."""
         return []
@@ -132,3 +152,11 @@ class Model(nn.Module):
         self, probabilities: Tensor, labels: Tensor, relations: Mapping[str, Relation]
     ) -> None:
         """Given, on the CPU, that part's predictions and the training labels (-1 elsewhere)."""
+
+    def after_training(self, train: Examples, guide: "Examples | Model") -> bool:
+        """Fit what gradients cannot, and say whether there was any. Its state is in buffers.
+
+        ``guide`` is for choices such as a number of rounds: the validation nodes, or in a refit,
+        which has none, the model that made those choices before.
+        """
+        return False

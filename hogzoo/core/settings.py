@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from types import NoneType
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -65,6 +65,9 @@ class Settings(BaseModel):
     patience: Annotated[int, Field(ge=0)] = 100
     """Epochs without a better validation score before stopping; 0 never stops early."""
 
+    when_not_stored: ClassVar[Mapping[str, Any]] = {}
+    """For settings that runs of an earlier release lack, the values that such a run had."""
+
     @field_validator("class_weight", mode="before")
     @classmethod
     def _listed(cls, given: Any) -> Any:
@@ -86,6 +89,10 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise SettingError(" ".join(map(_describe, error.errors()))) from None
+
+    @classmethod
+    def stored(cls: type[S], saved: Mapping[str, Any]) -> S:
+        return cls.parse({**cls.when_not_stored, **saved})
 
     def fitted_to(self: S, features: int, classes: int, training_nodes: int) -> S:
         """With the :meth:`automatic` value for each setting left at ``None``."""

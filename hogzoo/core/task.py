@@ -126,6 +126,10 @@ class Task:
         """The reverse of :meth:`outputs_for`."""
         return self.values(outputs)
 
+    def curvature(self, rows: Tensor) -> Tensor:
+        """The slope of :meth:`rows_for` where it gives ``rows``, for a Newton step."""
+        return rows * (1 - rows)
+
     def decide(self, values: Tensor) -> Tensor:
         """Predictions, in the form of targets."""
         raise NotImplementedError
@@ -362,6 +366,9 @@ class Regression(Task):
 
     def rows_for(self, outputs: Tensor) -> Tensor:
         return outputs
+
+    def curvature(self, rows: Tensor) -> Tensor:
+        return torch.ones_like(rows)
 
     def decide(self, values: Tensor) -> Tensor:
         return values[:, 0]

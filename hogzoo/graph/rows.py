@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from hogzoo.core import Source
 from hogzoo.graph.bridge import from_scipy
 from hogzoo.graph.relations import Neighbours
@@ -20,3 +22,11 @@ class AdjacencyRows:
 
     def __call__(self, source: Source) -> SparseRows:
         return SparseRows(*from_scipy(self.neighbours.matrix(source)))
+
+
+@dataclass(frozen=True)
+class NodeNumbers:
+    """A node input: each node's row in ``Model.node_buffers``."""
+
+    def __call__(self, source: Source) -> torch.Tensor:
+        return torch.arange(source.graph.num_nodes())

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, cast
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 from hogzoo.core import (
     Count,
     Depth,
+    Examples,
     Head,
     Model,
     Needs,
@@ -14,7 +16,6 @@ from hogzoo.core import (
     Range,
     Rate,
     SearchSpace,
-    Settings,
     Sizes,
     State,
     Step,
@@ -24,17 +25,23 @@ from hogzoo.core import (
 from hogzoo.core.needs import FOLD, HIDDEN_FOLD
 from hogzoo.core.settings import is_wide
 from hogzoo.graph.channels import Channels
-from hogzoo.graph.folds import Folds, SpreadLabels, centred, neutral
+from hogzoo.graph.folds import Folds, SpreadLabels, centred, neutral, present
 from hogzoo.graph.roles import ROLE_WIDTH, Roles
+from hogzoo.graph.rows import NodeNumbers
 from hogzoo.kernels import linear
 from hogzoo.kernels.residual import add_normalised
+from hogzoo.models.boosted_trees import BoostedTrees, TreeSettings
 from hogzoo.nn import HOGConv, Linear, dropout, propagate_linear, relu_dropout, weighted_sum
+from hogzoo.nn.blend import best_blend
 from hogzoo.nn.dense import uniform_parameter
 from hogzoo.nn.ensemble import Ensemble
+from hogzoo.nn.links import Links
 from hogzoo.nn.norms import NORMS, Norm
 
 # Brings differences of probabilities to about the size of logits.
 EVIDENCE_SCALE = 3.0
+_TREES = "trees: "
+HACK = {}
 
 
 class Layer(HOGConv):
@@ -45,8 +52,8 @@ class Layer(HOGConv):
         self.against_weight = uniform_parameter(hidden, hidden, hidden)
         self.norm, self.rate = NORMS[norm](hidden), rate
 
-    def advance(self, step: Step, hidden: Tensor, votes: Tensor | None) -> Tensor:
-        graph, (_, inward, *outward) = step["edges"].graph, step["edges"].weight
+    def advance(self, step: Step, means: Tensor, hidden: Tensor, votes: Tensor | None) -> Tensor:
+        graph, (inward, *outward) = step["edges"].graph, means
         norm, bias = self.norm, cast(Tensor, self.bias)
         if votes is not None and isinstance(norm, nn.LayerNorm):
             bias = votes + bias
@@ -75,7 +82,7 @@ class HOGPlus(Model):
 
     needs_classes = False
 
-    class Config(Settings):
+    class Config(TreeSettings):
         folds: Annotated[int, Field(ge=2, le=64)] = 5
         cross_fit: bool | None = None
         expert_hidden: Count = 16
@@ -92,9 +99,14 @@ class HOGPlus(Model):
         norm: Norm = "layer"
         graph_dropout: Rate = 0.3
         graph_decay: Weight = 5.0
-        directed: bool = True
         roles: bool = True
         raw_features: bool | None = None
+        residuals: bool = True
+        trees: bool | None = None
+        links: bool | None = None
+
+        when_not_stored: ClassVar = dict.fromkeys(("residuals", "trees", "links"), False)
+        from_disk: ClassVar[dict[str, Any]] = {"trees": False, "links": False}
 
         @property
         def votes(self) -> SpreadLabels:
@@ -103,11 +115,15 @@ class HOGPlus(Model):
 
         def automatic(self, features: int, classes: int, training_nodes: int) -> dict[str, Any]:
             wide = is_wide(features, training_nodes)
+            # With few labels the validation nodes cannot weigh these, and with many they are slow.
+            is_medium = training_nodes >= 500 and training_nodes * classes <= 1_000_000
             return super().automatic(features, classes, training_nodes) | {
                 # With fewer labels, a fold's experts would often never have seen its classes.
                 "cross_fit": training_nodes >= 4 * classes,
                 "input_dropout": 0.3 * wide,
                 "raw_features": not wide,
+                "trees": is_medium,
+                "links": is_medium,
                 "hidden": 32 if training_nodes < 20_000 else 64,
             }
 
@@ -127,16 +143,27 @@ class HOGPlus(Model):
     @classmethod
     def needs(cls, config: Config) -> Needs:
         experts = 8 * config.folds * config.expert_hidden
-        return Needs(
-            steps=max(config.hops, config.layers),
+        numbers: dict[str, Any] = {"number": NodeNumbers()} if config.links else {}
+        own = Needs(
+            steps=max(config.hops, config.layers, 2 * bool(config.trees)),
             relations={"edges": Channels(config.directed)},
-            node_inputs={"roles": Roles(config.directed)},
+            node_inputs={"roles": Roles(config.directed)} | numbers,
             labels=True,
             label_inputs={FOLD: Folds(config.folds), "votes": config.votes},
             node_floats=experts + 8 * (config.hidden or 64) * (1 + config.layers),
             edge_floats=6,
             class_floats=(6 + 2 * config.hops) * config.folds + config.votes.sets + 12,
-            class_state=3 + config.votes.sets,
+            class_state=3 + config.residuals + config.votes.sets,
+        )
+        if not config.trees:
+            return own
+        trees = BoostedTrees.needs(config)
+        return replace(
+            own,
+            relations=trees.relations,
+            label_inputs={**own.label_inputs, **trees.label_inputs},
+            node_floats=max(own.node_floats, trees.node_floats),
+            class_state=own.class_state + trees.class_state,
         )
 
     def __init__(self, config: Config, sizes: Sizes) -> None:
@@ -146,7 +173,7 @@ class HOGPlus(Model):
         widths, rate = (features, config.expert_hidden, self.classes), config.dropout or 0.0
         self.experts = Ensemble(config.folds, 2, widths, rate, config.feature_gates)
         self.own_gain = nn.Parameter(torch.tensor(0.5))
-        self.hop_gains = nn.Parameter(torch.zeros(config.hops, 2))
+        self.hop_gains = nn.Parameter(torch.zeros(config.hops, 2 + config.residuals))
         self.hop_gains.data[-1, 0] = 0.5
         self.vote_gains = nn.Parameter(torch.zeros(config.votes.sets))
         layers = (Layer(hidden, config.norm, config.graph_dropout) for _ in range(config.layers))
@@ -156,9 +183,53 @@ class HOGPlus(Model):
             self.raw = None if config.raw_features is False else Linear(features, hidden, False)
             self.read_votes = Linear(config.votes.sets * self.classes, hidden, False)
             self.correction = nn.Parameter(torch.zeros(hidden, self.classes))
+        self.steps = self.needs(config).steps
+        self.trees = BoostedTrees(config, sizes) if config.trees else None
+        self.links = Links() if config.links else None
+        if config.trees or config.links:
+            self.register_buffer("blend", torch.tensor([1.0, 0.0, 0.0]))
 
     def predicts_from_labels(self) -> bool:
         return self.config.label_weight > 0
+
+    def node_buffers(self) -> list[str]:
+        return ["links.weight"] if self._asks_links else []
+
+    @property
+    def _asks_trees(self) -> bool:
+        return self.trees is not None and self.trees.is_fitted and not self.training
+
+    @property
+    def _asks_links(self) -> bool:
+        return self.links is not None and len(self.links.weight) > 0 and not self.training
+
+    def after_training(self, train: Examples, guide: Examples | Model) -> bool:
+        if self.trees is None and self.links is None:
+            return False
+        folds = train.inputs[FOLD][train.nodes]
+        if self.links is not None:
+            rows = self.task.rows(train.targets)
+            known = present(self.task, train.targets)
+            if HACK.get("res"): rows = (rows - self.task.rows_for(train.outputs_of(self))) * known
+            rows = (rows - rows.sum(0) / known.sum(0).clamp(min=1)) * known
+            edges = train.relations["edges"]
+            self.links.fit(edges, len(self._means(edges.weight)), train.nodes, rows, folds)
+        if self.trees is not None:
+            self.trees.after_training(train, guide if isinstance(guide, Examples) else guide.get_submodule("trees"), folds)
+        if not isinstance(guide, Examples):
+            self.blend.copy_(guide.get_buffer("blend"))
+            return True
+        parts = []
+        for alone in torch.eye(3):
+            self.blend.copy_(alone)
+            parts.append(guide.outputs_of(self))
+        HACK["parts"] = torch.stack(parts, 2), guide
+        self.blend.copy_(best_blend(self.task, torch.stack(parts, 2), guide))
+        return True
+
+    def _means(self, weight: Tensor) -> Tensor:
+        """Of the edge weights, the rows for in-edges and, if they differ, out-edges."""
+        return weight[1:-1] if self.config.trees else weight[1:]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         config, experts = self.config, self.experts
@@ -192,10 +263,19 @@ class HOGPlus(Model):
             shown = dropout(shown * (folds != fold), config.label_dropout, self.training)
             shown = shown * (config.folds / (config.folds - 1))
         beliefs = self.task.rows_for(own) - neutral(self.task, own)
-        near = torch.cat([near, EVIDENCE_SCALE * beliefs], 1)
-        state.update(logits=self.own_gain * own, near=near, votes=inputs["votes"])
+        hints = centred(self.task, inputs["labels"]) * shown[:, None]
+        evidence = [near, EVIDENCE_SCALE * beliefs]
+        if config.residuals:
+            expected = beliefs * present(self.task, inputs["labels"]) * shown[:, None]
+            evidence.append(EVIDENCE_SCALE * (hints - expected))
+        state.update(logits=self.own_gain * own, near=torch.cat(evidence, 1), votes=inputs["votes"])
+        if self._asks_trees or self._asks_links:
+            state["member"] = torch.full_like(folds, -1 if fold is None else fold)
+        if self._asks_links:
+            state["number"] = inputs["number"]
+        if self._asks_trees:
+            state |= _marked(self.trees.encode(inputs))
         if config.layers:
-            hints = centred(self.task, inputs["labels"]) * shown[:, None]
             roles = [inputs["roles"]] if config.roles else []
             hidden = self.embed(torch.cat([beliefs, hints, *roles], 1))
             if self.raw is not None:
@@ -213,7 +293,7 @@ class HOGPlus(Model):
     def step(self, index: int, step: Step, state: State) -> State:
         config, edges, after = self.config, step["edges"], {}
         # Both the smoothing and the layers end at the last step.
-        left = max(config.hops, config.layers) - index
+        left, means = self.steps - index, self._means(edges.weight)
         if left <= config.hops:
             for name in ("near", "near members") if self.training else ("near",):
                 after[name] = weighted_sum(edges.graph, state[name], edges.weight[0])
@@ -222,7 +302,12 @@ class HOGPlus(Model):
         if left <= config.layers:
             # Any earlier than the last layer, the votes would carry a node's label back to it.
             votes = self.read_votes(step.dst(state["votes"])) if left == 1 else None
-            after["x"] = self.layers[-left].advance(step, state["x"], votes)
+            after["x"] = self.layers[-left].advance(step, means, state["x"], votes)
+        if left <= 2 and self._asks_trees:
+            after |= _marked(self.trees.step(2 - left, step, _unmarked(state)))
+            state = {name: rows for name, rows in state.items() if not name.startswith(_TREES)}
+        if left == 1 and self._asks_links:
+            after["links"] = self.links(edges, means, state["number"], int(state["member"][0]))
         return {name: step.dst(rows) for name, rows in state.items() if name not in after} | after
 
     def decode(self, state: State) -> Output:
@@ -230,6 +315,11 @@ class HOGPlus(Model):
         logits = self._add_scores(state["logits"], state["votes"], self.vote_gains)
         if config.layers:
             logits = linear(state["x"], self.correction, logits)
+        if self._asks_trees or self._asks_links:
+            logits = self.blend[0] * logits + self.blend[2] * state.get("links", 0)
+        if self._asks_trees:
+            trees = self.trees.decode(_unmarked(state), state["member"])
+            logits = logits + self.blend[1] * trees.logits
         if not self.training:
             return Output(logits)
         learns = state["fold"][:, None] != torch.arange(config.folds, device=logits.device)
@@ -240,14 +330,23 @@ class HOGPlus(Model):
         return Output(logits, heads, mask=state["held out"])
 
     def embedding(self, steps_done: int, state: State) -> Tensor | None:
-        is_last = steps_done == max(self.config.hops, self.config.layers)
-        return state.get("x") if is_last else None
+        return state.get("x") if steps_done == self.steps else None
 
     def report(self) -> dict[str, float]:
-        near, beliefs = self.hop_gains.detach().sum(0).tolist()
+        near, beliefs, *residuals = self.hop_gains.detach().sum(0).tolist()
+        parts = "network", "trees", "links"
+        blend = dict(zip(parts, self.blend.tolist(), strict=True)) if hasattr(self, "blend") else {}
         return {
             "gain on own features": self.own_gain.item(),
             "gain on neighbours' features": near,
             "gain on neighbours' beliefs": beliefs,
-            "gain on other nodes' labels": self.vote_gains.sum().item(),
-        }
+            "gain on other nodes' labels": self.vote_gains.sum().item() + sum(residuals),
+        } | blend
+
+
+def _marked(state: State) -> State:
+    return {_TREES + name: rows for name, rows in state.items()}
+
+
+def _unmarked(state: State) -> State:
+    return {name.removeprefix(_TREES): state[name] for name in state if name.startswith(_TREES)}

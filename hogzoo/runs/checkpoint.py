@@ -109,8 +109,11 @@ class Checkpoints:
             differing.append("batch size or fan-out")
         runner.plan = replace(plan, device=runner.plan.device, backend=runner.plan.backend)
         if not differing:
+            older = runner.model.Config.when_not_stored.items()
+            lacking = {key: value for key, value in older if key not in record["settings"]}
+            runner.request = replace(runner.request, settings=lacking | {**runner.request.settings})
             now = runner.config_for(self.splits[0]).as_dict()
-            before = runner.model.Config.parse(record["settings"]).as_dict()
+            before = runner.model.Config.stored(record["settings"]).as_dict()
             differing = [f"{key} (it was {before[key]})" for key in now if now[key] != before[key]]
         if differing:
             raise RunError(

@@ -18,7 +18,7 @@ class Moved:
     def __init__(
         self, model: Model, problem: Problem, onto: Problem, origin: Tensor, sizes: Sizes
     ) -> None:
-        self._original = model
+        self._original, self._origin = model, origin
         self.model = type(model).restored(model.config, sizes, self._shared_weights())
         self.pairs = {
             name: _old_pairs(problem.relations[name], onto.relations[name], origin)
@@ -36,6 +36,9 @@ class Moved:
     def _shared_weights(self) -> dict[str, Tensor | None]:
         per_edge = set(self._original.edge_parameters().values())
         weights = self._original.state_dict(keep_vars=True)
+        for name in self._original.node_buffers():
+            weights[name] = weights[name][self._origin]
+            weights[name][self._origin == NEW] = 0
         return {name: None if weight in per_edge else weight for name, weight in weights.items()}
 
     def _copy_pairs(self) -> None:

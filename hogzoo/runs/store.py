@@ -50,7 +50,7 @@ def rebuild_run(
     weights: Mapping[str, Tensor],
     preset: Preset | None,
 ) -> Run:
-    config = model.Config.parse(record.settings)
+    config = model.Config.stored(record.settings)
     labelled = labelled_nodes(preparer.data, record.split, record.refit)
     task = preparer.task(preparer.data.split(record.split).train)
     problem = preparer.problem(model, config, labelled, task)
@@ -138,7 +138,7 @@ def _load(
         model = _model_of(folder, manifest["model"], given)
         records = [RunRecord(**record) for record in manifest["runs"]]
         records = records if wanted is None else [_first_with(folder, records, wanted)]
-        config = model.Config.parse(records[0].settings)
+        config = model.Config.stored(records[0].settings)
         preparer = _preparer(folder, manifest, model, config, data)
         sizes = preparer.stored_sizes(model.needs(config), config.feature_norm)
         trained = read_plan(manifest["plan"])

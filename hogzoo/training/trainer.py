@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import ceil, isfinite
 from time import perf_counter
@@ -69,6 +69,7 @@ class Trainer:
         )
         self.validator: Callable[[Tensor], Tensor] = self.predictor.validation
         """Gives the outputs of ``targets.val``, which may be nodes of another graph."""
+        self.validation_problem = problem
         self.config: Settings = model.config
         self.history: list[Epoch] = []
         self.best: Epoch | None = None
@@ -82,6 +83,7 @@ class Trainer:
 
         task, weights = targets.task, self.config.class_weight
         by_class = task.class_weight(weights, targets.train_labels) if weights else None
+        self.class_weight = by_class
         objective = Objective(model, task, None if by_class is None else by_class.to(plan.device))
         self._objective = processes.wrap(objective, model.edge_parameters().values())
         scaled = task.scaled(targets.train_labels)
@@ -123,6 +125,16 @@ class Trainer:
         for callback in self.hooks.callbacks:
             callback(epoch)
         return epoch
+
+    def score_best_again(self) -> None:
+        """For a model that has gained something since its last epoch."""
+        assert self.best is not None
+        task, outputs = self.targets.task, self.logits(self.targets.val, self.validator)
+        self.history[self.best.number - 1] = self.best = replace(
+            self.best,
+            val_loss=float(task.loss(outputs, self._val_labels)),
+            val_score=task.score_outputs(self.targets.metric, outputs, self.targets.val_labels),
+        )
 
     def train_pass(self, number: int, on_batch: Callable[[], object] = lambda: None) -> float:
         """The steps of epoch ``number``. Returns their mean loss."""
