@@ -1,6 +1,6 @@
 """``hogzoo train``."""
 
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 @click.option("--overwrite", is_flag=True, help="Replace the run in RUN, once this one finishes.")
 @json_option
 def train(
-    model: str,
+    model: str | None,
     data: str | None,
     tables: dict[str, Any],
     reading: dict[str, Any],
@@ -53,7 +53,7 @@ def train(
     """Train a model and report its scores."""
     from hogzoo.kernels.devices import choose_device
     from hogzoo.runs.checks import choose_seeds
-    from hogzoo.runs.request import OPTIONS, Request
+    from hogzoo.runs.request import OPTIONS, Request, default_model
     from hogzoo.runs.train import carry_out
     from hogzoo.training import Processes, launched_processes
 
@@ -63,8 +63,10 @@ def train(
     if seeds and seed:
         raise click.UsageError("Give --seed or --seeds, not both.")
     asked = {name: options.pop(name) for name in OPTIONS if name in options}
-    request = Request.of(model, asked).with_settings(settings).starting_from(tuned)
-    loaded, chosen = load_data(data, tables, reading), choose_seeds(seeds or [seed])
+    read = cache(lambda: load_data(data, tables, reading))  # after the checks, if they allow
+    request = Request.of(model or default_model(read()), asked)
+    request = request.with_settings(settings).starting_from(tuned)
+    loaded, chosen = read(), choose_seeds(seeds or [seed])
     with launched_processes(choose_device(request.compute.device, request.compute.backend)):
         result = carry_out(request, loaded, seeds=chosen, progress=True, **options)
         if Processes.current().rank:
@@ -72,16 +74,14 @@ def train(
     return json_text(result.as_dict()) if as_json else _result_text(result)
 
 
-def _from_file(file: str, model: str) -> tuple[str, dict[str, Any]]:
+def _from_file(file: str, model: str | None) -> tuple[str, dict[str, Any]]:
     """The model to train, and the file's settings for it."""
     from hogzoo.models import MODELS, find_model
     from hogzoo.saving.records import read_settings
 
     record = read_settings(file)
-    source = click.get_current_context().get_parameter_source("model")
     # A file never names code to import.
-    if source is click.core.ParameterSource.DEFAULT and record["model"] in MODELS:
-        model = record["model"]
+    model = model or (record["model"] if record["model"] in MODELS else "hog-gcn")
     if (name := find_model(model).name) != record["model"]:
         raise SettingError(f"{file} is for {record['model']}, not {name}. Name that with --model.")
     click.echo(f"Using settings for {name} on {record['data']}: {record['source']}.", err=True)

@@ -29,7 +29,9 @@ def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> 
 NUMBERS: dict[str, Any] = {"callback": _numbers, "metavar": "0|0,1,2"}
 SPLITS: dict[str, Any] = NUMBERS | {"metavar": "0|0,3,7|all"}
 model_option = click.option(
-    "--model", default="hog-gcn", metavar="NAME", help="From `hogzoo list`, or module:Factory."
+    "--model",
+    metavar="NAME",
+    help="From `hogzoo list`, or module:Factory.  [default: hog-plus; hog-gcn on named data]",
 )
 seed_option = click.option(
     "--seed", default=0, type=click.IntRange(0), help="For weights, dropout and sampling."

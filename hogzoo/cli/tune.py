@@ -1,5 +1,6 @@
 """``hogzoo tune``."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ from hogzoo.cli.training_options import (
 @click.option("--storage", metavar="URL", help="A database that several machines share.")
 @json_option
 def tune(
-    model: str,
+    model: str | None,
     data: str | None,
     tables: dict[str, Any],
     reading: dict[str, Any],
@@ -44,11 +45,13 @@ def tune(
     """Search a model's settings, on validation scores only."""
     from hogzoo.core.metrics import score_text
     from hogzoo.models import find_model
+    from hogzoo.runs.request import default_model
     from hogzoo.tuning.tune import tune
 
-    found = find_model(model)
+    loaded = cache(lambda: load_data(data, tables, reading))  # after the checks, if they allow
+    found = find_model(model or default_model(loaded()))
     found.Config.parse(settings)
-    tuning = tune(found, load_data(data, tables, reading), progress=True, **options, **settings)
+    tuning = tune(found, loaded(), progress=True, **options, **settings)
     if as_json:
         return json_text(tuning.as_dict())
     best, first = (

@@ -153,10 +153,9 @@ class Model(nn.Module):
     ) -> None:
         """Given, on the CPU, that part's predictions and the training labels (-1 elsewhere)."""
 
-    def after_training(self, train: Examples, guide: "Examples | Model") -> bool:
-        """Fit what gradients cannot, and say whether there was any. Its state is in buffers.
+    def after_training(self, train: Examples, guide: "Examples | Model") -> None:
+        """Fit what gradients cannot, into buffers, if ``Needs.after_training`` says so.
 
         ``guide`` is for choices such as a number of rounds: the validation nodes, or in a refit,
         which has none, the model that made those choices before.
         """
-        return False

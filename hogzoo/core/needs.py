@@ -81,6 +81,8 @@ class Needs:
     """The same for each node and feature, even where those are sparse."""
     class_state: int = 1
     """For each class, how many values a node's state holds between steps, with its label inputs."""
+    after_training: bool = False
+    """Whether ``Model.after_training`` has work to do. That takes the whole graph in memory."""
 
     @property
     def uses_weights(self) -> bool:

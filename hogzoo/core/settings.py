@@ -67,6 +67,8 @@ class Settings(BaseModel):
 
     when_not_stored: ClassVar[Mapping[str, Any]] = {}
     """For settings that runs of an earlier release lack, the values that such a run had."""
+    from_disk: ClassVar[Mapping[str, Any]] = {}
+    """Defaults for a graph that is not in one machine's memory."""
 
     @field_validator("class_weight", mode="before")
     @classmethod

@@ -36,6 +36,8 @@ def require_divisible(model: type[Model], config: Settings, data: Dataset) -> No
         reason = "does not run on blocks"
     elif needs.transductive:
         reason = "learns something for each node"
+    elif needs.after_training:
+        reason = "fits a part to every node at once"
     else:
         with seeded(CPU, 0):
             if model(config, sizes).warm_up() is None:

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -18,8 +19,10 @@ from hogzoo.core import (
     Sizes,
     State,
     Step,
+    Weight,
     register,
 )
+from hogzoo.core.needs import FOLD
 from hogzoo.graph import csr_of
 from hogzoo.graph.channels import MOST_TYPES, TypedChannels
 from hogzoo.graph.folds import Folds, present
@@ -28,10 +31,11 @@ from hogzoo.kernels import CSR, Features, SparseRows, choose_backend, linear, sp
 from hogzoo.kernels.extremes import extreme
 from hogzoo.nn.fitted import Fitted
 from hogzoo.nn.forest import Forest
+from hogzoo.nn.ridge import about_mean, ridge_by_fold
 
 VOTING_FOLDS = Folds(10)
 _KEPT, _COMPONENTS, _DETAILED = 64, 32, 24
-_ROWS_FOR_COMPONENTS = 20_000
+_ROWS_FOR_COMPONENTS, _ROWS_FOR_SLOPES = 20_000, 2000
 # Trees would split on rounding errors, which depend on the order of a sum.
 _GRID = 2.0**14
 
@@ -39,11 +43,11 @@ _GRID = 2.0**14
 class TreeSettings(Settings):
     tree_rounds: Count = 2000
     tree_patience: Annotated[int, Field(ge=0)] = 30
-    tree_lr: Annotated[float, Field(gt=0, le=1)] = 0.05
-    tree_leaves: Annotated[int, Field(ge=2, le=4096)] = 31
+    tree_lr: Annotated[float, Field(gt=0, le=1)] = 0.1
+    tree_leaves: Annotated[int, Field(ge=2, le=4096)] = 15
     tree_leaf_nodes: Count = 20
     tree_columns: Annotated[float, Field(gt=0, le=1)] = 0.3
-    tree_random_cuts: bool = True
+    tree_penalty: Weight = 10.0
     directed: bool = True
 
 
@@ -57,6 +61,8 @@ class Table(Fitted, Model):
     projection: Tensor
     """From the features to the columns."""
     prior: Tensor
+    ridge: Tensor
+    """Features x folds x outputs, with the folds' mean last."""
 
     def __init__(self, config: TreeSettings, sizes: Sizes) -> None:
         super().__init__(config, sizes)
@@ -64,6 +70,7 @@ class Table(Fitted, Model):
         self.types = min(sizes.edge_types, MOST_TYPES) * (sizes.edge_types > 1)
         self.register_buffer("projection", torch.zeros(sizes.features, 0))
         self.register_buffer("prior", torch.zeros(0))
+        self.register_buffer("ridge", torch.zeros(0, 0, 0))
 
     @classmethod
     def needs(cls, config: TreeSettings) -> Needs:
@@ -77,48 +84,49 @@ class Table(Fitted, Model):
             edge_floats=8,
             class_floats=3 * VOTING_FOLDS.count,
             class_state=VOTING_FOLDS.count + 5,
+            after_training=True,
         )
 
     def fit(self, train: Examples) -> None:
-        """Choose the columns: all of a narrow table, or else the likeliest and a summary."""
-        rows = self.task.rows(train.targets)
-        self.prior = rows.sum(0) / present(self.task, train.targets).sum(0).clamp(min=1)
+        rows, prior = about_mean(self.task, train.targets)
         x = _as_matrix(train.inputs["x"])
         sample = x[np.random.default_rng(0).permutation(x.shape[0])[:_ROWS_FOR_COMPONENTS]]
-        spread = np.sqrt(np.maximum((sample * sample).mean(0) - sample.mean(0) ** 2, 0))
-        spread[spread <= 1e-3 * abs(sample.mean(0))] = 1
-        targets = ((rows - self.prior) / rows.std(0, correction=0).clamp(min=1e-6)).numpy()
-        telling = np.linalg.norm(x[train.nodes.numpy()].T @ targets, axis=1) / spread
+        known, squares = x[train.nodes.numpy()], (sample * sample).mean(0)
+        spread = np.sqrt(np.maximum(squares - sample.mean(0) ** 2, 0))
+        spread[spread <= 1e-3 * np.sqrt(squares)] = np.inf
         is_rare = (sample != 0).mean(0) < 0.25
-        order = np.lexsort((-telling, is_rare))
-        kept = order if len(order) <= _KEPT + _COMPONENTS else order[:_KEPT]
-        projection = np.zeros((len(order), len(kept)))
-        projection[kept, np.arange(len(kept))] = 1 / spread[kept]
-        if len(kept) < len(order):
-            from sklearn.utils.extmath import randomized_svd
+        telling = np.linalg.norm(known.T @ rows.numpy(), axis=1) / spread
+        projection = _projection(sample, np.lexsort((-telling, is_rare)), spread, is_rare)
 
-            rest = np.setdiff1d(order, kept[~is_rare[kept]])
-            _, sizes, axes = randomized_svd(sample[:, rest], _COMPONENTS, n_iter=3, random_state=0)
-            summary = np.zeros((len(order), len(axes)))
-            summary[rest] = axes.T * sample.shape[0] ** 0.5 / (sizes[0] or 1)
-            projection = np.hstack([projection, summary])
-        self.projection = torch.from_numpy(projection).to(self.projection)
-        self.prior = self.prior.to(self.projection)
+        # The common features and the rare ones each give a row of about length 1.
+        common = 1 / (spread * max((~is_rare).sum(), 1) ** 0.5)
+        scale = np.where(is_rare, (squares[is_rare].sum() or 1) ** -0.5, common).astype(np.float32)
+        count = getattr(self.config, "folds", VOTING_FOLDS.count)
+        folds = _ridge_folds(train.inputs)[train.nodes]
+        ridge = ridge_by_fold(known @ sp.diags(scale), rows, folds, count)
+        ridge = torch.cat([ridge, ridge.mean(1, keepdim=True)], 1) * torch.tensor(scale)[:, None, None]
+        self.projection, self.prior, self.ridge = (
+            torch.as_tensor(each).to(self.prior) for each in (projection, prior, ridge)
+        )
 
     def encode(self, inputs: State) -> State:
-        columns, labels = linear(inputs["x"], self.projection), inputs["labels"]
-        known = present(self.task, labels)
-        ballots = torch.cat([(self.task.rows(labels) - self.prior) * known, known.any(1, True)], 1)
-        return {
+        x, labels, folds = inputs["x"], inputs["labels"], _ridge_folds(inputs)
+        columns, known = linear(x, self.projection), present(self.task, labels)
+        guesses = linear(x, self.ridge.flatten(1)).unflatten(1, self.ridge.shape[1:])
+        guess = guesses[torch.arange(len(folds), device=folds.device), folds]
+        rows, voted = (self.task.rows(labels) - self.prior) * known, known.any(1, keepdim=True)
+        state = {
             "columns": columns,
-            "table": torch.cat([columns, inputs["roles"]], 1),
-            "ballots": ballots.to(columns.dtype),
+            "table": torch.cat([columns, guess, inputs["roles"]], 1),
+            "ballots": torch.cat([rows, voted], 1).to(columns.dtype),
             "voting fold": inputs["voting fold"],
         }
+        # With many features, a neighbour's guess would have learned this node's label by heart.
+        if len(self.projection) <= _KEPT + _COMPONENTS:
+            state["residuals"] = torch.cat([rows - guess * known, voted], 1)
+        return state
 
     def step(self, index: int, step: Step, state: State) -> State:
-        backend = choose_backend("auto", state["table"].device)
-        self._backend = "torch" if backend == "dgl" else backend
         hop = self._second_hop if index else self._first_hop
         after, parts = {}, [step.dst(state["table"])]
         for number, (csr, weight) in enumerate(self._edge_sets(step)):
@@ -127,7 +135,11 @@ class Table(Fitted, Model):
             edges = step["edges"]
             csr = csr_of(edges.graph, edges.weight.device)
             for way in (edges.weight[1], edges.weight[-2]) if self.config.directed else ():
-                parts.append(_shares(spmm(self._backend, csr, way, state["ballots"])))
+                parts.append(_shares(_sums(csr, way, state["ballots"])))
+            if "residuals" in state:
+                errors = _shares(_sums(csr, edges.weight[-1], state["residuals"]))[:, :-1]
+                guess = parts[0][:, self.projection.shape[1] :][:, : self.task.width]
+                parts += [errors, guess + errors]
             after |= {name: step.dst(state[name]) for name in ("columns", "voting fold")}
         return after | {"table": torch.cat(parts, 1)}
 
@@ -144,7 +156,7 @@ class Table(Fitted, Model):
             part = CSR(before[csr.indptr], csr.indices.index_select(0, slots), csr.columns)
             shares = weight.index_select(0, slots)
             if bit is not None:
-                totals = spmm(self._backend, part, shares, weight.new_ones(csr.columns, 1))
+                totals = _sums(part, shares, weight.new_ones(csr.columns, 1))
                 shares = shares / totals[part.slot_rows, 0]
             yield part, shares
 
@@ -153,13 +165,13 @@ class Table(Fitted, Model):
     ) -> list[Tensor]:
         columns, ballots, folds = state["columns"], state["ballots"], VOTING_FOLDS.count
         detailed = columns[:, :_DETAILED].contiguous()
-        mean = spmm(self._backend, csr, weight, columns)
+        mean = _sums(csr, weight, columns)
         near = torch.cat([mean, csr.indptr.diff()[:, None].to(mean.dtype).log1p()], 1)
-        most, least = (extreme(self._backend, csr, detailed, sign, True) for sign in (1, -1))
+        most, least = (_extremes(csr, detailed, sign) for sign in (1, -1))
         # A node's votes for each fold that may ask, and last for a node that is in none.
         askers = torch.arange(folds + 1, device=ballots.device)
         is_shown = (state["voting fold"][:, None] != askers)[:, :, None]
-        votes = spmm(self._backend, csr, weight, (ballots[:, None] * is_shown).flatten(1))
+        votes = _sums(csr, weight, (ballots[:, None] * is_shown).flatten(1))
         after |= {f"near {number}": near, f"votes {number}": votes}
         after[f"extremes {number}"] = torch.cat([most, -least], 1)
         unlike = detailed[: csr.rows] - mean[:, :_DETAILED]
@@ -169,15 +181,15 @@ class Table(Fitted, Model):
         self, number: int, csr: CSR, weight: Tensor, state: State, after: State
     ) -> list[Tensor]:
         own, askers = state["columns"][: csr.rows, :_DETAILED], VOTING_FOLDS.count + 1
-        far = spmm(self._backend, csr, weight, state[f"near {number}"])
+        far = _sums(csr, weight, state[f"near {number}"])
         parts = [far, own - far[:, : own.shape[1]]]
         if number:  # one type often leads to things without columns, and back to the node's like
-            extremes = extreme(self._backend, csr, state[f"extremes {number}"], 1, True)
+            extremes = _extremes(csr, state[f"extremes {number}"], 1)
             parts.append(extremes - torch.cat([own, -own], 1))
         fold = state["voting fold"][: csr.rows]
         by_asker = csr.indices * askers + (fold % askers).int().index_select(0, csr.slot_rows)
         ballots = state[f"votes {number}"].reshape(csr.columns * askers, -1)
-        votes = spmm(self._backend, CSR(csr.indptr, by_asker, len(ballots)), weight, ballots)
+        votes = _sums(CSR(csr.indptr, by_asker, len(ballots)), weight, ballots)
         votes *= torch.where(fold < 0, 1, VOTING_FOLDS.count / (VOTING_FOLDS.count - 1))[:, None]
         return [*parts, _shares(votes)]
 
@@ -187,6 +199,40 @@ class Table(Fitted, Model):
         return Output(rounded + (table - table.detach()) if table.requires_grad else rounded)
 
 
+def _projection(sample: Any, order: np.ndarray, spread: np.ndarray, is_rare: np.ndarray) -> Any:
+    """All of a few features, or else the first in ``order`` and the others' main components."""
+    kept = order if len(order) <= _KEPT + _COMPONENTS else order[:_KEPT]
+    projection = np.zeros((len(order), len(kept)))
+    projection[kept, np.arange(len(kept))] = 1 / spread[kept]
+    if len(kept) == len(order):
+        return projection
+    from sklearn.utils.extmath import randomized_svd
+
+    rest = np.setdiff1d(order, kept[~is_rare[kept]])
+    _, sizes, axes = randomized_svd(sample[:, rest], _COMPONENTS, n_iter=3, random_state=0)
+    summary = np.zeros((len(order), len(axes)))
+    summary[rest] = axes.T * sample.shape[0] ** 0.5 / (sizes[0] or 1)
+    return np.hstack([projection, summary])
+
+
+def _ridge_folds(inputs: State) -> Tensor:
+    """Those of a model that this is a part of, which then scores training nodes out of fold."""
+    return inputs.get(FOLD, inputs["voting fold"])
+
+
+def _backend(rows: Tensor) -> str:
+    backend = choose_backend("auto", rows.device)
+    return "torch" if backend == "dgl" else backend  # these edges are no DGL graph
+
+
+def _sums(csr: CSR, weight: Tensor, rows: Tensor) -> Tensor:
+    return spmm(_backend(rows), csr, weight, rows)
+
+
+def _extremes(csr: CSR, rows: Tensor, sign: int) -> Tensor:
+    return extreme(_backend(rows), csr, rows, sign, True)
+
+
 def _shares(votes: Tensor) -> Tensor:
     """The mean vote, and the share of the neighbours that voted."""
     mass = votes[:, -1:]
@@ -194,8 +240,6 @@ def _shares(votes: Tensor) -> Tensor:
 
 
 def _as_matrix(x: Features) -> Any:
-    import scipy.sparse as sp
-
     if isinstance(x, SparseRows):
         arrays = x.values.numpy(), x.csr.indices.numpy(), x.csr.indptr.numpy()
         return sp.csr_array(arrays, x.shape)
@@ -218,13 +262,14 @@ class BoostedTrees(Fitted, Model):
 
     class Config(TreeSettings):
         epochs: Count = 1
+        tree_lr: Annotated[float, Field(gt=0, le=1)] = 0.05
 
     search_space: ClassVar[SearchSpace] = {
         "tree_lr": Range(0.02, 0.15, log=True),
         "tree_leaves": [7, 15, 31, 63],
         "tree_leaf_nodes": [3, 10, 20, 50],
         "tree_columns": Range(0.1, 0.8),
-        "tree_random_cuts": [False, True],
+        "tree_penalty": Range(0.1, 100, log=True),
     }
 
     @classmethod
@@ -242,7 +287,7 @@ class BoostedTrees(Fitted, Model):
 
     def after_training(
         self, train: Examples, guide: "Examples | Model", folds: Tensor | None = None
-    ) -> bool:
+    ) -> None:
         config, device = self.config, self.slopes.device
         self.table.fit(train)
         table = train.outputs_of(self.table)
@@ -251,8 +296,7 @@ class BoostedTrees(Fitted, Model):
             "num_leaves": config.tree_leaves,
             "min_data_in_leaf": min(config.tree_leaf_nodes, 1 + len(table) // 20),
             "feature_fraction": config.tree_columns,
-            "extra_trees": config.tree_random_cuts,
-            "lambda_l2": 1.0,
+            "lambda_l2": config.tree_penalty,
             "max_bin": 63,
             "seed": int(torch.randint(2**31 - 1, ())),
         }
@@ -265,9 +309,9 @@ class BoostedTrees(Fitted, Model):
         self.forest.fit(
             table, train.targets, options, folds=folds, weights=train.class_weight, **stopping
         )
-        self.slopes = _slopes(table[:2000], self.forest(table[:2000], folds if folds is None else folds[:2000]))
+        sample = table[torch.randperm(len(table))[:_ROWS_FOR_SLOPES]]
+        self.slopes = _slopes(sample, self.forest(sample))
         self.to(device)
-        return True
 
     def encode(self, inputs: State) -> State:
         if self.is_fitted:

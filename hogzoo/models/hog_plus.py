@@ -35,8 +35,8 @@ from hogzoo.nn import HOGConv, Linear, dropout, propagate_linear, relu_dropout, 
 from hogzoo.nn.blend import best_blend
 from hogzoo.nn.dense import uniform_parameter
 from hogzoo.nn.ensemble import Ensemble
-from hogzoo.nn.links import Links
 from hogzoo.nn.norms import NORMS, Norm
+from hogzoo.nn.ridge import Links, about_mean
 
 # Brings differences of probabilities to about the size of logits.
 EVIDENCE_SCALE = 3.0
@@ -106,7 +106,7 @@ class HOGPlus(Model):
         links: bool | None = None
 
         when_not_stored: ClassVar = dict.fromkeys(("residuals", "trees", "links"), False)
-        from_disk: ClassVar[dict[str, Any]] = {"trees": False, "links": False}
+        from_disk: ClassVar = {"trees": False, "links": False}
 
         @property
         def votes(self) -> SpreadLabels:
@@ -154,6 +154,7 @@ class HOGPlus(Model):
             edge_floats=6,
             class_floats=(6 + 2 * config.hops) * config.folds + config.votes.sets + 12,
             class_state=3 + config.residuals + config.votes.sets,
+            after_training=bool(config.trees or config.links),
         )
         if not config.trees:
             return own
@@ -203,29 +204,24 @@ class HOGPlus(Model):
     def _asks_links(self) -> bool:
         return self.links is not None and len(self.links.weight) > 0 and not self.training
 
-    def after_training(self, train: Examples, guide: Examples | Model) -> bool:
-        if self.trees is None and self.links is None:
-            return False
+    def after_training(self, train: Examples, guide: Examples | Model) -> None:
         folds = train.inputs[FOLD][train.nodes]
         if self.links is not None:
-            rows = self.task.rows(train.targets)
-            known = present(self.task, train.targets)
-            if HACK.get("res"): rows = (rows - self.task.rows_for(train.outputs_of(self))) * known
-            rows = (rows - rows.sum(0) / known.sum(0).clamp(min=1)) * known
-            edges = train.relations["edges"]
-            self.links.fit(edges, len(self._means(edges.weight)), train.nodes, rows, folds)
+            rows = about_mean(self.task, train.targets)[0]
+            if HACK.get("res"): rows = (self.task.rows(train.targets) - self.task.rows_for(train.outputs_of(self)))
+            means = self._means(train.relations["edges"].weight)
+            self.links.fit(train, means, rows, folds, self.config.folds)
         if self.trees is not None:
             self.trees.after_training(train, guide if isinstance(guide, Examples) else guide.get_submodule("trees"), folds)
         if not isinstance(guide, Examples):
             self.blend.copy_(guide.get_buffer("blend"))
-            return True
+            return
         parts = []
         for alone in torch.eye(3):
             self.blend.copy_(alone)
             parts.append(guide.outputs_of(self))
         HACK["parts"] = torch.stack(parts, 2), guide
         self.blend.copy_(best_blend(self.task, torch.stack(parts, 2), guide))
-        return True
 
     def _means(self, weight: Tensor) -> Tensor:
         """Of the edge weights, the rows for in-edges and, if they differ, out-edges."""

@@ -44,7 +44,8 @@ def partition(
         is_named = bool(settings)
     else:
         models, is_named = models if isinstance(models, list | tuple) else [models], True
-    requests, data = [Request.of(model, settings) for model in models], load(data, on_disk=False)
+    requests = [Request.of(model, settings).out_of_memory() for model in models]
+    data = load(data, on_disk=False)
     if any(split.arrival is not None for split in data.splits):
         raise SettingError("Inductive splits cannot be partitioned. Say --transductive.")
     # Training takes a preset unless it is told not to, so both are served.

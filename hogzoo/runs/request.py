@@ -8,6 +8,8 @@ from typing import Any
 from hogzoo.core import Model, Settings
 from hogzoo.core.metrics import as_metric
 from hogzoo.data import Dataset
+from hogzoo.data.catalogue import is_named
+from hogzoo.data.partitioned import DividedDataset
 from hogzoo.errors import SettingError
 from hogzoo.models import find_model
 from hogzoo.models.presets import Preset, preset_for
@@ -17,6 +19,10 @@ from hogzoo.training.hooks import HOOKS, Hooks
 OPTIONS = (*COMPUTE_OPTIONS, *HOOKS, "metrics", "refit")
 """The keywords of a request that are not settings."""
 _LEAST_WHEN_SAMPLED = {"epochs": 30, "patience": 5}
+
+
+def default_model(data: Dataset) -> str:
+    return "hog-gcn" if is_named(data.name) or isinstance(data, DividedDataset) else "hog-plus"
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,10 @@ class Request:
         """With the settings shipped for this model on this data set and these splits, if any."""
         test_sets = (split.test for split in data.splits)
         return replace(self, preset=preset_for(self.model.name, data.name, test_sets))
+
+    def out_of_memory(self) -> "Request":
+        """With the defaults for a graph that is not in one machine's memory."""
+        return replace(self, settings={**self.model.Config.from_disk, **self.settings})
 
     @property
     def config(self) -> Settings:

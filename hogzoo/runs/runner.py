@@ -8,7 +8,7 @@ from math import isfinite
 import torch
 from torch import Tensor
 
-from hogzoo.core import MODELS, Examples, Model, Settings, Task
+from hogzoo.core import MODELS, Model, Settings, Task
 from hogzoo.core.metrics import RANKINGS
 from hogzoo.core.seeding import seeded
 from hogzoo.errors import SettingError
@@ -20,7 +20,6 @@ from hogzoo.runs.request import Request
 from hogzoo.runs.run import Run
 from hogzoo.runs.stages import Later, Stage, stages
 from hogzoo.runs.trained import REFIT_NOTE, edge_notes, labelled_nodes
-from hogzoo.sampling import Problem
 from hogzoo.training import (
     Epoch,
     Predictor,
@@ -30,6 +29,7 @@ from hogzoo.training import (
     Trainer,
     make_plan,
 )
+from hogzoo.training.afterwards import after_training
 
 
 class Runner:
@@ -122,7 +122,8 @@ class Runner:
             self._warm_up(trainer, training, validation, progress)
         for _ in _fit(trainer, f"split {split}", progress):
             after_epoch(trainer)
-        if self._after_training(trainer, self._validation_examples(trainer)):
+        if trainer.problem.needs.after_training:
+            after_training(trainer)
             trainer.score_best_again()
         final: Predictor | Later = trainer.predictor
         if whole is not training:
@@ -145,7 +146,8 @@ class Runner:
                 trainer.train_pass(epoch.number, bar.update)
                 trainer.updates.end_epoch(epoch.val_loss, epoch.val_score)
         trainer.model.eval()
-        self._after_training(trainer, first.model)
+        if trainer.problem.needs.after_training:
+            after_training(trainer, first.model)
         progress.say(REFIT_NOTE)
         return trainer
 
@@ -220,36 +222,6 @@ class Runner:
         probabilities = main.targets.task.values(outputs)
         with torch.no_grad():
             main.model.after_warm_up(probabilities, main.labels.cpu(), main.problem.relations)
-
-    def _examples(
-        self, trainer: Trainer, problem: Problem, nodes: Tensor, labels: Tensor
-    ) -> Examples:
-        def outputs_of(part: Model) -> Tensor:
-            needs = part.needs(part.config)
-            plan = replace(self.plan, fanouts=self.plan.fanouts[: needs.steps])
-            return Predictor(part, replace(problem, needs=needs), plan).logits(nodes)
-
-        scaled = trainer.targets.task.scaled(labels)
-        parts = trainer.class_weight, problem.inputs, problem.relations
-        return Examples(nodes, scaled, *parts, outputs_of)
-
-    def _validation_examples(self, trainer: Trainer) -> Examples:
-        targets = trainer.targets
-        return self._examples(trainer, trainer.validation_problem, targets.val, targets.val_labels)
-
-    def _after_training(self, trainer: Trainer, guide: Examples | Model) -> bool:
-        model, targets = trainer.model, trainer.targets
-        train = self._examples(trainer, trainer.problem, targets.train, targets.train_labels)
-
-        def fitted() -> dict[str, Tensor] | None:
-            with seeded(self.plan.device, trainer.seed), torch.no_grad():
-                if not model.after_training(train, guide):
-                    return None
-            return {name: weight.cpu() for name, weight in model.state_dict().items()}
-
-        if (weights := self.processes.from_first(fitted)) is not None and self.processes.rank:
-            model.load_state_dict(weights)
-        return weights is not None
 
     def config_for(self, split: int) -> Settings:
         """The settings, with those filled in that depend on the data."""

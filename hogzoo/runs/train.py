@@ -12,14 +12,14 @@ from hogzoo.data.partitioned import DividedDataset
 from hogzoo.errors import SettingError
 from hogzoo.runs.checks import choose_seeds, choose_splits
 from hogzoo.runs.progress import Progress
-from hogzoo.runs.request import Request
+from hogzoo.runs.request import Request, default_model
 from hogzoo.runs.run import Result, Run
 from hogzoo.runs.runner import Runner
 from hogzoo.saving.files import Location
 from hogzoo.training import Preparer
 
 
-def train(model: Any = "hog-gcn", data: Any = "demo", *, split: int = 0, **options: Any) -> Run:
+def train(model: Any = None, data: Any = "demo", *, split: int = 0, **options: Any) -> Run:
     """Train on one split. The options are those of :func:`train_splits`."""
     if {"splits", "seeds"} & options.keys() or isinstance(split, str | Sequence):
         raise SettingError(
@@ -29,7 +29,7 @@ def train(model: Any = "hog-gcn", data: Any = "demo", *, split: int = 0, **optio
 
 
 def train_splits(
-    model: Any = "hog-gcn",
+    model: Any = None,
     data: Any = "demo",
     *,
     splits: Sequence[int] | Literal["all"] = "all",
@@ -46,6 +46,7 @@ def train_splits(
 
     Args:
         model: A name, ``"package.module:Factory"``, or your own model; see :func:`hogzoo.adapt`.
+            By default ``hog-plus``, but ``hog-gcn`` on a named data set or a partition.
         data: Anything that :func:`hogzoo.load` takes.
         seeds: Several, in place of ``seed``.
         presets: Start from the settings shipped for this model on this named data set, if any.
@@ -64,6 +65,8 @@ def train_splits(
     """
     if {"nodes", "edges"} <= settings.keys():
         raise SettingError("Pass tables as the data: data=hogzoo.load(nodes=..., edges=...).")
+    if model is None:
+        model = default_model(data := load(data))
     request, chosen = Request.of(model, settings), choose_seeds([seed] if seeds is None else seeds)
     return carry_out(request, data, splits, chosen, presets, out, resume, overwrite, progress)
 
@@ -92,7 +95,7 @@ def _runner(request: Request, data: Dataset, splits: list[int]) -> AbstractConte
     if isinstance(data, DividedDataset):
         from hogzoo.runs.across import across_machines
 
-        return across_machines(request, data, splits)
+        return across_machines(request.out_of_memory(), data, splits)
     return nullcontext(Runner(request, Preparer(data)))
 
 

@@ -9,7 +9,7 @@ from hogzoo.data import load
 from hogzoo.errors import SettingError
 from hogzoo.runs.checks import choose_splits, whole_number
 from hogzoo.runs.progress import Progress
-from hogzoo.runs.request import Request
+from hogzoo.runs.request import Request, default_model
 from hogzoo.runs.runner import Runner
 from hogzoo.saving.files import Location
 from hogzoo.training import Preparer
@@ -20,7 +20,7 @@ from hogzoo.tuning.space import free_space, space_text
 
 
 def tune(
-    model: Any = "hog-gcn",
+    model: Any = None,
     data: Any = "demo",
     *,
     trials: int = 30,
@@ -45,6 +45,8 @@ def tune(
         storage: A database URL, in place of the journal in ``out``, for several machines.
         settings: Fixed for every trial, and so left out of the search.
     """
+    if model is None:
+        model = default_model(data := load(data))
     request = Request.of(model, settings)
     if request.refit:
         raise SettingError("refit changes no score. Pass it to train, with the tuned settings.")

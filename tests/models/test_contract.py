@@ -17,6 +17,7 @@ from hogzoo.models.presets import presets_for
 from hogzoo.sampling import ALL
 from hogzoo.training import Predictor, inference
 from hogzoo.training.plan import BatchPlan
+from hogzoo.training.afterwards import after_training
 from tests.graphs import (
     GRAPHS,
     assert_close,
@@ -50,12 +51,15 @@ def planted(signal):
 
 def untrained_outputs(name, data):
     model, problem = shaken(trainer_for(name, data))
-    return model(problem.whole()).logits
+    # Trees need not split on every column, so the table that they read answers for them.
+    return getattr(model, "table", model)(problem.whole()).logits
 
 
 def shaken(trainer):
     """Weights that start at zero or one would hide mistakes."""
     torch.manual_seed(0)
+    if trainer.problem.needs.after_training:
+        after_training(trainer)
     with torch.no_grad():
         for parameter in trainer.model.parameters():
             parameter.add_(0.05 * torch.randn_like(parameter))

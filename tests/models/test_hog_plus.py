@@ -70,8 +70,10 @@ def equations(model, graph, x, held_out=None):
     logits = model.own_gain * own + sum(
         g * v for g, v in zip(model.vote_gains, spread, strict=True)
     )
-    for hop, (for_near, for_beliefs) in enumerate(model.hop_gains, 1):
-        logits = logits + smooth.matrix_power(hop) @ (for_near * near + for_beliefs * 3 * beliefs)
+    evidence = near, 3 * beliefs, 3 * (y - own.softmax(1)) * shown[:, None]
+    for hop, gains in enumerate(model.hop_gains, 1):
+        weighed = sum(gain * part for gain, part in zip(gains, evidence, strict=False))
+        logits = logits + smooth.matrix_power(hop) @ weighed
     if config.layers:
         given = [beliefs, (y - 1 / CLASSES) * shown[:, None], Roles(config.directed)(source)]
         z = affine(model.embed, torch.cat(given, 1)) + (affine(model.raw, x) if model.raw else 0)
@@ -100,7 +102,7 @@ def equations(model, graph, x, held_out=None):
         {},
         {"directed": False, "feature_gates": False, "raw_features": False},
         {"layers": 3, "hops": 1, "label_hops": 2, "norm": "none", "folds": 2},
-        {"layers": 0, "twins": False},
+        {"layers": 0, "twins": False, "residuals": False},
     ],
 )
 def test_predictions_match_the_equations(settings):
