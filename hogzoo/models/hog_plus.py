@@ -40,7 +40,8 @@ from hogzoo.nn.ridge import Links, about_mean
 
 # Brings differences of probabilities to about the size of logits.
 EVIDENCE_SCALE = 3.0
-_TREES = "trees: "
+NETWORK, TREES, LINKS = range(3)
+_OF_TREES = "trees: "
 HACK = {}
 
 
@@ -81,6 +82,8 @@ class HOGPlus(Model):
     """
 
     needs_classes = False
+    blend: Tensor | None
+    """The weights of the network, the trees and the links, where there is more than the first."""
 
     class Config(TreeSettings):
         folds: Annotated[int, Field(ge=2, le=64)] = 5
@@ -117,6 +120,7 @@ class HOGPlus(Model):
             wide = is_wide(features, training_nodes)
             # With few labels the validation nodes cannot weigh these, and with many they are slow.
             is_medium = training_nodes >= 500 and training_nodes * classes <= 1_000_000
+            is_medium &= self.label_weight > 0
             return super().automatic(features, classes, training_nodes) | {
                 # With fewer labels, a fold's experts would often never have seen its classes.
                 "cross_fit": training_nodes >= 4 * classes,
@@ -187,41 +191,38 @@ class HOGPlus(Model):
         self.steps = self.needs(config).steps
         self.trees = BoostedTrees(config, sizes) if config.trees else None
         self.links = Links() if config.links else None
-        if config.trees or config.links:
-            self.register_buffer("blend", torch.tensor([1.0, 0.0, 0.0]))
+        has_parts = config.trees or config.links
+        self.register_buffer("blend", torch.tensor([1.0, 0.0, 0.0]) if has_parts else None)
 
     def predicts_from_labels(self) -> bool:
-        return self.config.label_weight > 0
+        return self.config.label_weight > 0 or bool(self.config.trees)
 
     def node_buffers(self) -> list[str]:
-        return ["links.weight"] if self._asks_links else []
+        return ["links.weight"] if len(self.links.weight if self.links else ()) else []
 
-    @property
-    def _asks_trees(self) -> bool:
-        return self.trees is not None and self.trees.is_fitted and not self.training
-
-    @property
-    def _asks_links(self) -> bool:
-        return self.links is not None and len(self.links.weight) > 0 and not self.training
+    def _asks(self, part: int) -> bool:
+        return not self.training and self.blend is not None and bool(self.blend[part] > 0)
 
     def after_training(self, train: Examples, guide: Examples | Model) -> None:
-        folds = train.inputs[FOLD][train.nodes]
-        if self.links is not None:
+        assert self.blend is not None
+        folds, earlier = train.inputs[FOLD][train.nodes], isinstance(guide, Model)
+        if self.trees and not (earlier and not guide.blend[TREES]):
+            self.trees.after_training(train, guide.trees if earlier else guide, folds)
+        if self.links and not (earlier and not guide.blend[LINKS]):
             rows = about_mean(self.task, train.targets)[0]
-            if HACK.get("res"): rows = (self.task.rows(train.targets) - self.task.rows_for(train.outputs_of(self)))
             means = self._means(train.relations["edges"].weight)
             self.links.fit(train, means, rows, folds, self.config.folds)
-        if self.trees is not None:
-            self.trees.after_training(train, guide if isinstance(guide, Examples) else guide.get_submodule("trees"), folds)
         if not isinstance(guide, Examples):
             self.blend.copy_(guide.get_buffer("blend"))
             return
         parts = []
-        for alone in torch.eye(3):
+        for alone in torch.diag(torch.tensor([1.0, bool(self.trees), bool(self.links)])):
             self.blend.copy_(alone)
             parts.append(guide.outputs_of(self))
         HACK["parts"] = torch.stack(parts, 2), guide
         self.blend.copy_(best_blend(self.task, torch.stack(parts, 2), guide))
+        if self.links and not self.blend[LINKS]:
+            self.links = Links().to(self.blend.device)
 
     def _means(self, weight: Tensor) -> Tensor:
         """Of the edge weights, the rows for in-edges and, if they differ, out-edges."""
@@ -265,11 +266,11 @@ class HOGPlus(Model):
             expected = beliefs * present(self.task, inputs["labels"]) * shown[:, None]
             evidence.append(EVIDENCE_SCALE * (hints - expected))
         state.update(logits=self.own_gain * own, near=torch.cat(evidence, 1), votes=inputs["votes"])
-        if self._asks_trees or self._asks_links:
+        if self._asks(TREES) or self._asks(LINKS):
             state["member"] = torch.full_like(folds, -1 if fold is None else fold)
-        if self._asks_links:
+        if self._asks(LINKS):
             state["number"] = inputs["number"]
-        if self._asks_trees:
+        if self._asks(TREES):
             state |= _marked(self.trees.encode(inputs))
         if config.layers:
             roles = [inputs["roles"]] if config.roles else []
@@ -299,10 +300,10 @@ class HOGPlus(Model):
             # Any earlier than the last layer, the votes would carry a node's label back to it.
             votes = self.read_votes(step.dst(state["votes"])) if left == 1 else None
             after["x"] = self.layers[-left].advance(step, means, state["x"], votes)
-        if left <= 2 and self._asks_trees:
+        if left <= 2 and self._asks(TREES):
             after |= _marked(self.trees.step(2 - left, step, _unmarked(state)))
-            state = {name: rows for name, rows in state.items() if not name.startswith(_TREES)}
-        if left == 1 and self._asks_links:
+            state = {name: rows for name, rows in state.items() if not name.startswith(_OF_TREES)}
+        if left == 1 and self._asks(LINKS):
             after["links"] = self.links(edges, means, state["number"], int(state["member"][0]))
         return {name: step.dst(rows) for name, rows in state.items() if name not in after} | after
 
@@ -311,11 +312,11 @@ class HOGPlus(Model):
         logits = self._add_scores(state["logits"], state["votes"], self.vote_gains)
         if config.layers:
             logits = linear(state["x"], self.correction, logits)
-        if self._asks_trees or self._asks_links:
-            logits = self.blend[0] * logits + self.blend[2] * state.get("links", 0)
-        if self._asks_trees:
+        if self.blend is not None and not self.training:
+            logits = self.blend[NETWORK] * logits + self.blend[LINKS] * state.get("links", 0)
+        if self._asks(TREES):
             trees = self.trees.decode(_unmarked(state), state["member"])
-            logits = logits + self.blend[1] * trees.logits
+            logits = logits + self.blend[TREES] * trees.logits
         if not self.training:
             return Output(logits)
         learns = state["fold"][:, None] != torch.arange(config.folds, device=logits.device)
@@ -331,7 +332,7 @@ class HOGPlus(Model):
     def report(self) -> dict[str, float]:
         near, beliefs, *residuals = self.hop_gains.detach().sum(0).tolist()
         parts = "network", "trees", "links"
-        blend = dict(zip(parts, self.blend.tolist(), strict=True)) if hasattr(self, "blend") else {}
+        blend = {} if self.blend is None else dict(zip(parts, self.blend.tolist(), strict=True))
         return {
             "gain on own features": self.own_gain.item(),
             "gain on neighbours' features": near,
@@ -341,8 +342,8 @@ class HOGPlus(Model):
 
 
 def _marked(state: State) -> State:
-    return {_TREES + name: rows for name, rows in state.items()}
+    return {_OF_TREES + name: rows for name, rows in state.items()}
 
 
 def _unmarked(state: State) -> State:
-    return {name.removeprefix(_TREES): state[name] for name in state if name.startswith(_TREES)}
+    return {name.removeprefix(_OF_TREES): state[name] for name in state if name.startswith(_OF_TREES)}

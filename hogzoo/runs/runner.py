@@ -14,6 +14,7 @@ from hogzoo.core.seeding import seeded
 from hogzoo.errors import SettingError
 from hogzoo.kernels.cpu.runtime import before_compiling
 from hogzoo.kernels.devices import choose_device, fallback_note
+from hogzoo.runs.from_disk import suited_to
 from hogzoo.runs.progress import Progress
 from hogzoo.runs.record import RunRecord
 from hogzoo.runs.request import Request
@@ -36,6 +37,7 @@ class Runner:
     """Checks the request and plans it. Nothing large is built until a split is trained."""
 
     def __init__(self, request: Request, preparer: Preparer) -> None:
+        request = suited_to(request, preparer.data)
         self.request, self.preparer, self.data = request, preparer, preparer.data
         self.model, self.config, compute = request.model, request.config, request.compute
         self._check_task()

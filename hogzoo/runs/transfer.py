@@ -84,7 +84,8 @@ def moved_onto(
     if FOLD in problem.needs.label_inputs:  # a node stays in the fold that it was trained in
         before = run.problem.inputs[FOLD][origin].masked_fill_(origin == NEW, -1)
         problem.inputs[FOLD] = before.where(before >= 0, problem.inputs[FOLD])
-    if not run.model.edge_parameters() and plan.device == run.plan.device:
+    is_tied = run.model.edge_parameters() or run.model.node_buffers()
+    if not is_tied and plan.device == run.plan.device:
         return run.model, problem
     moved = Moved(run.model, run.problem, problem, origin, preparer.sizes(problem))
     for places in moved.pairs.values():
