@@ -4,7 +4,17 @@ import dgl
 import torch
 
 import hogzoo
-from benchmarks.accuracy import BUDGET, EQUAL, PATIENT, WEBKB, Budgets, Study, command, means, searched
+from benchmarks.accuracy import (
+    BUDGET,
+    EQUAL,
+    PATIENT,
+    WEBKB,
+    Budgets,
+    Study,
+    command,
+    means,
+    searched,
+)
 from hogzoo.models import MODELS
 
 PLUS = "hog-plus"

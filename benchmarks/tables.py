@@ -57,8 +57,13 @@ def main(tasks: Path, out: Path, splits: int) -> None:
         return [fmean(run[key] for run in found[task, model]) for model in MODELS]
 
     rows = [
-        [task, found[task, MODELS[0]][0]["metric"], *(100 * mean for mean in means(task, "test"))]
-        + [*means(task, "seconds"), *means(task, "cpu")]
+        [
+            task,
+            found[task, MODELS[0]][0]["metric"],
+            *(100 * mean for mean in means(task, "test")),
+            *means(task, "seconds"),
+            *means(task, "cpu"),
+        ]
         for task in (folder.name for folder in folders)
     ]
     headers = [f"{model}{unit}" for unit in ("", ", s", ", CPU s") for model in MODELS]

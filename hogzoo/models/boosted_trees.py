@@ -104,7 +104,9 @@ class Table(Fitted, Model):
         count = getattr(self.config, "folds", VOTING_FOLDS.count)
         folds = _ridge_folds(train.inputs)[train.nodes]
         ridge = ridge_by_fold(known @ sp.diags(scale), rows, folds, count)
-        ridge = torch.cat([ridge, ridge.mean(1, keepdim=True)], 1) * torch.tensor(scale)[:, None, None]
+        ridge = (
+            torch.cat([ridge, ridge.mean(1, keepdim=True)], 1) * torch.tensor(scale)[:, None, None]
+        )
         self.projection, self.prior, self.ridge = (
             torch.as_tensor(each).to(self.prior) for each in (projection, prior, ridge)
         )
@@ -305,7 +307,6 @@ class BoostedTrees(Fitted, Model):
             stopping["validation"] = guide.outputs_of(self.table), guide.targets
         else:
             stopping = {"rounds": guide.get_submodule("forest").rounds}
-        options |= HACK
         self.forest.fit(
             table, train.targets, options, folds=folds, weights=train.class_weight, **stopping
         )
@@ -335,7 +336,6 @@ class BoostedTrees(Fitted, Model):
     def report(self) -> dict[str, float]:
         return {"rounds": self.forest.rounds}
 
-HACK = {}
 
 def _slopes(table: Tensor, outputs: Tensor) -> Tensor:
     """Of a ridge regression."""

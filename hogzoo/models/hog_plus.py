@@ -13,6 +13,7 @@ from hogzoo.core import (
     Model,
     Needs,
     Output,
+    Positive,
     Range,
     Rate,
     SearchSpace,
@@ -42,7 +43,6 @@ from hogzoo.nn.ridge import Links, about_mean
 EVIDENCE_SCALE = 3.0
 NETWORK, TREES, LINKS = range(3)
 _OF_TREES = "trees: "
-HACK = {}
 
 
 class Layer(HOGConv):
@@ -78,7 +78,8 @@ class HOGPlus(Model):
 
     This project's own design; docs/hog-plus.md has the equations. It is stacked generalisation
     (Wolpert, Neural Networks 1992) within one training loop, with labels as masked input (as in
-    "Masked Label Prediction", arXiv 2009.03509).
+    "Masked Label Prediction", arXiv 2009.03509). Boosted trees and a regression on
+    the adjacency are fitted afterwards, and the three are blended.
     """
 
     needs_classes = False
@@ -86,6 +87,8 @@ class HOGPlus(Model):
     """The weights of the network, the trees and the links, where there is more than the first."""
 
     class Config(TreeSettings):
+        lr: Positive | None = None  # type: ignore[assignment]
+        patience: Annotated[int, Field(ge=0)] = 50
         folds: Annotated[int, Field(ge=2, le=64)] = 5
         cross_fit: bool | None = None
         expert_hidden: Count = 16
@@ -126,6 +129,7 @@ class HOGPlus(Model):
                 "cross_fit": training_nodes >= 4 * classes,
                 "input_dropout": 0.3 * wide,
                 "raw_features": not wide,
+                "lr": 0.02 if 500 <= training_nodes < 20_000 else 0.01,
                 "trees": is_medium,
                 "links": is_medium,
                 "hidden": 32 if training_nodes < 20_000 else 64,
@@ -206,20 +210,20 @@ class HOGPlus(Model):
     def after_training(self, train: Examples, guide: Examples | Model) -> None:
         assert self.blend is not None
         folds, earlier = train.inputs[FOLD][train.nodes], isinstance(guide, Model)
-        if self.trees and not (earlier and not guide.blend[TREES]):
-            self.trees.after_training(train, guide.trees if earlier else guide, folds)
-        if self.links and not (earlier and not guide.blend[LINKS]):
+        wanted = guide.get_buffer("blend") if isinstance(guide, Model) else torch.ones(3)
+        if self.trees and wanted[TREES]:
+            self.trees.after_training(train, cast(Any, guide).trees if earlier else guide, folds)
+        if self.links and wanted[LINKS]:
             rows = about_mean(self.task, train.targets)[0]
             means = self._means(train.relations["edges"].weight)
             self.links.fit(train, means, rows, folds, self.config.folds)
         if not isinstance(guide, Examples):
-            self.blend.copy_(guide.get_buffer("blend"))
+            self.blend.copy_(wanted)
             return
         parts = []
         for alone in torch.diag(torch.tensor([1.0, bool(self.trees), bool(self.links)])):
             self.blend.copy_(alone)
             parts.append(guide.outputs_of(self))
-        HACK["parts"] = torch.stack(parts, 2), guide
         self.blend.copy_(best_blend(self.task, torch.stack(parts, 2), guide))
         if self.links and not self.blend[LINKS]:
             self.links = Links().to(self.blend.device)
@@ -270,7 +274,7 @@ class HOGPlus(Model):
             state["member"] = torch.full_like(folds, -1 if fold is None else fold)
         if self._asks(LINKS):
             state["number"] = inputs["number"]
-        if self._asks(TREES):
+        if self.trees and self._asks(TREES):
             state |= _marked(self.trees.encode(inputs))
         if config.layers:
             roles = [inputs["roles"]] if config.roles else []
@@ -300,10 +304,10 @@ class HOGPlus(Model):
             # Any earlier than the last layer, the votes would carry a node's label back to it.
             votes = self.read_votes(step.dst(state["votes"])) if left == 1 else None
             after["x"] = self.layers[-left].advance(step, means, state["x"], votes)
-        if left <= 2 and self._asks(TREES):
+        if left <= 2 and self.trees and self._asks(TREES):
             after |= _marked(self.trees.step(2 - left, step, _unmarked(state)))
             state = {name: rows for name, rows in state.items() if not name.startswith(_OF_TREES)}
-        if left == 1 and self._asks(LINKS):
+        if left == 1 and self.links and self._asks(LINKS):
             after["links"] = self.links(edges, means, state["number"], int(state["member"][0]))
         return {name: step.dst(rows) for name, rows in state.items() if name not in after} | after
 
@@ -314,9 +318,9 @@ class HOGPlus(Model):
             logits = linear(state["x"], self.correction, logits)
         if self.blend is not None and not self.training:
             logits = self.blend[NETWORK] * logits + self.blend[LINKS] * state.get("links", 0)
-        if self._asks(TREES):
-            trees = self.trees.decode(_unmarked(state), state["member"])
-            logits = logits + self.blend[TREES] * trees.logits
+            if self.trees and self._asks(TREES):
+                trees = self.trees.decode(_unmarked(state), state["member"])
+                logits = logits + self.blend[TREES] * trees.logits
         if not self.training:
             return Output(logits)
         learns = state["fold"][:, None] != torch.arange(config.folds, device=logits.device)
@@ -346,4 +350,6 @@ def _marked(state: State) -> State:
 
 
 def _unmarked(state: State) -> State:
-    return {name.removeprefix(_OF_TREES): state[name] for name in state if name.startswith(_OF_TREES)}
+    return {
+        name.removeprefix(_OF_TREES): state[name] for name in state if name.startswith(_OF_TREES)
+    }

@@ -96,7 +96,9 @@ class Forest(Fitted):
         task = self.task
         rows, counted = task.rows(scaled), ~scaled.reshape(len(scaled), -1).isnan()
         if weights is not None:
-            by_class = (rows @ weights)[:, None] if task.has_classes else weights.where(rows == 1, 1)
+            by_class = (
+                (rows @ weights)[:, None] if task.has_classes else weights.where(rows == 1, 1)
+            )
             counted = counted * by_class
         counted = counted.float().expand_as(rows)
         prior = task.rows_for(torch.zeros(1, task.width))[0]
@@ -161,7 +163,9 @@ class _Member:
         if any(data.feature_num_bin(column) > 1 for column in range(table.shape[1])):
             self.booster = lightgbm.Booster(options, data)
             if held is not None:
-                self.booster.add_valid(data.create_valid(held.numpy(), params=options), "validation")
+                self.booster.add_valid(
+                    data.create_valid(held.numpy(), params=options), "validation"
+                )
 
     def _tensor(self, sums: np.ndarray) -> Tensor:
         return torch.from_numpy(sums).float().reshape(-1, self.forest.outputs)

@@ -61,7 +61,9 @@ class Links(Fitted):
         structure, nodes = (csr.indices.numpy(), csr.indptr.numpy()), train.nodes.numpy()
         ways = [sp.csr_array((w.sqrt().numpy(), *structure), (csr.rows,) * 2)[nodes] for w in means]
         weight = ridge_by_fold(sp.hstack(ways, "csr"), rows, folds, count)
-        self.weight = weight.unflatten(0, (len(ways), -1)).transpose(0, 1).contiguous().to(self.weight)
+        self.weight = (
+            weight.unflatten(0, (len(ways), -1)).transpose(0, 1).contiguous().to(self.weight)
+        )
 
     def forward(self, edges: Edges, means: Tensor, sources: Tensor, fold: int) -> Tensor:
         """``sources`` are node numbers. A ``fold`` of -1 is the mean of all the folds' fits."""

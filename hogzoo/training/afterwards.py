@@ -18,6 +18,8 @@ def after_training(trainer: Trainer, earlier: Model | None = None) -> None:
 
     def examples(problem: Problem, nodes: Tensor, labels: Tensor) -> Examples:
         def outputs_of(part: Model) -> Tensor:
+            if part is model and problem is trainer.validation_problem:
+                return trainer.validator(nodes)  # which moves the model onto that graph
             needs = part.needs(part.config)
             plan = replace(trainer.plan, fanouts=trainer.plan.fanouts[: needs.steps])
             return Predictor(part, replace(problem, needs=needs), plan).logits(nodes)

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 import hogzoo
-from hogzoo.core import Classification, MultiLabel, Regression
+from hogzoo.core import Classification, Examples, MultiLabel, Regression
 from hogzoo.errors import RunError
+from hogzoo.nn.blend import best_blend
 from hogzoo.nn.forest import Forest
 from hogzoo.runs.request import default_model
 from hogzoo.training import Predictor, Preparer
@@ -33,6 +34,11 @@ both = pytest.mark.parametrize("name", BOTH)
 
 def small(task="classification", **shape):
     return for_task(hogzoo.generate(160, 3, num_features=6, num_splits=1, **shape), task)
+
+
+@pytest.fixture(autouse=True)
+def _every_part_counts(monkeypatch):
+    monkeypatch.setattr("hogzoo.models.hog_plus.best_blend", lambda *_: torch.tensor([0.5, 0.5, 1]))
 
 
 def train(name, data, **settings):
@@ -74,7 +80,7 @@ def test_a_member_never_learns_its_own_fold():
     assert not torch.allclose(found[0][1::2], found[1][1::2])
 
 
-@pytest.mark.parametrize("column, value", [(0, 10**6), (1, 0), (2, 10**6)])
+@pytest.mark.parametrize(("column", "value"), [(0, 10**6), (1, 0), (2, 10**6)])
 def test_damaged_trees_are_refused(column, value):
     table = torch.randn(100, 2)
     (forest := Forest(Regression(1))).fit(table, table[:, 0], OPTIONS, 2)
@@ -143,7 +149,9 @@ def test_new_nodes_sharing_inductive_training_and_explaining(name, tmp_path):
     run = train(name, hogzoo.load(nodes=nodes[:159], edges=edges[~is_new]))
     grown = hogzoo.predict(run, nodes=nodes[::-1], edges=edges).table().to_frame()
     new = hogzoo.predict_new(run, nodes=nodes[159:], edges=edges[is_new]).table().to_frame()
-    pd.testing.assert_frame_equal(new, grown[grown["id"] == "159"].reset_index(drop=True), atol=1e-4)
+    pd.testing.assert_frame_equal(
+        new, grown[grown["id"] == "159"].reset_index(drop=True), atol=1e-4
+    )
 
     run.save(tmp_path / "shared", data=False)
     shared = hogzoo.load_run(tmp_path / "shared")
@@ -163,6 +171,15 @@ def test_links_are_a_ridge_regression_on_rows_of_the_adjacency():
     gram = rows[taught].T @ rows[taught] + torch.eye(24)
     expected = torch.linalg.solve(gram, rows[taught].T @ y[taught])
     assert_close(trainer.model.links.weight[:, 0, 0], expected, 1e-3)
+
+
+@pytest.mark.parametrize("wanted", [[0.9, 0.0, 0.0], [0.2, 0.7, 2.0]])
+def test_the_blend_finds_planted_weights(wanted):
+    parts = torch.randn(2000, 1, 3, generator=torch.Generator().manual_seed(0))
+    examples = Examples(None, parts[:, 0] @ torch.tensor(wanted), None, {}, {}, None)
+    found = best_blend(Regression(1), parts, examples)
+    assert found.tolist() == pytest.approx(wanted, abs=0.01)
+    assert (found[2] == 0) == (wanted[2] == 0)
 
 
 def test_own_data_gets_hog_plus_and_named_data_hog_gcn():

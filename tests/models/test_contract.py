@@ -16,8 +16,8 @@ from hogzoo.models import MODELS
 from hogzoo.models.presets import presets_for
 from hogzoo.sampling import ALL
 from hogzoo.training import Predictor, inference
-from hogzoo.training.plan import BatchPlan
 from hogzoo.training.afterwards import after_training
+from hogzoo.training.plan import BatchPlan
 from tests.graphs import (
     GRAPHS,
     assert_close,
