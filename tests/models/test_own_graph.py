@@ -13,7 +13,9 @@ import hogzoo
 import hogzoo.saving.graphs
 from hogzoo import HogzooError
 from hogzoo.cli.main import main
+from tests.disk import folders
 from tests.graphs import assert_close, labelled
+from tests.models.test_adapter import OnBlocks
 
 QUICK = {"epochs": 2, "device": "cpu"}
 NODES = 30
@@ -185,3 +187,8 @@ def test_a_run_that_stored_no_ids_or_edge_origins_still_opens(tmp_path, monkeypa
     monkeypatch.setattr(hogzoo.saving.graphs, "pack_problem", as_released)
     run = hogzoo.train(factory, out=tmp_path / "run", **QUICK)
     assert_close(hogzoo.load_run(tmp_path / "run", model=factory).predict(), run.predict())
+
+
+def test_a_block_module_trains_from_disk(tmp_path):
+    data = hogzoo.load(folders.write_dgl(tmp_path, folders.graph()), on_disk=True)
+    assert hogzoo.train(OnBlocks, data, batch_size=32, **QUICK).predict().shape == (300, 3)
