@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal
 
@@ -202,6 +203,11 @@ class Adapted(Model):
     def forward(self, batch: Batch) -> Output:
         if self.training and not self._checked:
             self._check_depth([step["edges"].graph for step in batch.steps])
+        if self._by_graph and batch.steps[0]["edges"].ids is not None and self._counts_on_order:
+            raise SettingError(
+                f"{self.name} has something for each node, and does not read ndata[dgl.NID] to "
+                "tell which ones a subgraph has. Train it full-batch: batch size 0."
+            )
         logits, loss = logits_and_loss(self._call(batch))
         logits, shape = written_out(logits), (batch.steps[-1].num_dst, self.sizes.classes)
         if not isinstance(logits, Tensor) or logits.shape != shape:
@@ -216,6 +222,11 @@ class Adapted(Model):
             return Output(logits)
         through_backward(loss)
         return Output(logits, penalties={"own": loss})
+
+    @cached_property
+    def _counts_on_order(self) -> bool:
+        takes_nodes = "nodes" in self.constructor.sizes.values()
+        return takes_nodes and not self._probe(self.config, self.sizes).reads([dgl.NID], None)
 
     def _graphs(self, batch: Batch) -> list[dgl.DGLGraph]:
         graphs, nodes = [], batch.inputs["ids"].cpu()

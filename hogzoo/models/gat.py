@@ -42,8 +42,7 @@ class GAT(Stack):
     Velickovic, Cucurull, Casanova, Romero, Lio and Bengio, "Graph Attention Networks", ICLR 2018.
 
     The authors' code has ELU in place of ReLU, biases in the scores, and further dropout on the
-    projected features. Presets are the tuned settings of Luo, Shi and Wu, NeurIPS 2024, whose
-    layers have no bias beside the residual's.
+    projected features.
     """
 
     class Config(Attending):

@@ -13,7 +13,7 @@ class GCN(Stack):
     Kipf and Welling, "Semi-Supervised Classification with Graph Convolutional Networks", ICLR 2017.
 
     The authors' code has width 16 and no biases, scales feature rows to sum to one, and decays only
-    the first layer. Presets are the tuned settings of Luo, Shi and Wu, NeurIPS 2024.
+    the first layer.
     """
 
     class Config(Stack.Config):

@@ -39,7 +39,7 @@ class GCNII(Model):
     b = log(lambda / l + 1). The authors' code picks the epoch by validation loss, and has one rate
     for both dropouts. On the public splits it has ``feature_norm=l1``, ``weight_decay=5e-4``, 1500
     epochs, and as (layers, hidden, lambda, dropout, conv_decay): Cora (64, 64, 0.5, 0.6, 0.01),
-    Citeseer (32, 256, 0.6, 0.7, 0.01) and Pubmed (16, 256, 0.4, 0.5, 5e-4).
+    Citeseer (32, 256, 0.6, 0.7, 0.01) and Pubmed (16, 256, 0.4, 0.5, 5e-4). Presets are smaller.
     """
 
     class Config(Settings):

@@ -53,7 +53,7 @@ class Probe:
     like: dgl.DGLGraph | None = None
     """The data's graph, whose fields the path gets."""
     without: Collection[str] = ()
-    """Edge fields that it does not get."""
+    """Fields that it does not get."""
 
     def furnished(self, graph: dgl.DGLGraph) -> dgl.DGLGraph:
         graph, like = graph.local_var(), self.like
@@ -66,6 +66,7 @@ class Probe:
         edges = Edges(graph, torch.ones(graph.num_edges()), types=torch.arange(graph.num_edges()))
         Fields.of(graph, 0, by_position=True).attach(graph, graph.nodes(), edges)
         for key in self.without:
+            graph.ndata.pop(key, None)
             graph.edata.pop(key, None)
         return graph
 
@@ -98,7 +99,7 @@ class Probe:
         return False
 
     def reads(self, columns: Collection[str], steps: int | None) -> bool:
-        """Whether these edge fields matter, to a call on a graph or on so many blocks."""
+        """Whether these fields matter, to a call on a graph or on so many blocks."""
         found = []
         for probe in (self, replace(self, without=columns)):
             graph = probe.path(16)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import hogzoo
 from hogzoo.cli.main import main
 from hogzoo.core.metrics import as_metric
 from hogzoo.errors import RunError, SettingError
-from hogzoo.models.presets import presets_for
+from hogzoo.models.presets import TEST_SETS, presets_for
 from hogzoo.runs.runner import Runner
 from tests.pages import read_page
 
@@ -86,8 +87,10 @@ def test_tuning_is_that_of_tune_and_is_not_repeated(data, tmp_path, trained):
     assert any("splits overlap" in note for note in comparison.notes)
 
 
-def test_presets_are_off_unless_asked_for(data):
-    preset = next(iter(presets_for("gcn").values()))
+def test_presets_are_off_unless_asked_for(data, monkeypatch):
+    key, preset = next(iter(presets_for("gcn").items()))
+    checksum = zlib.crc32(str([split.test.tolist() for split in data.splits]).encode())
+    monkeypatch.setitem(TEST_SETS, key, checksum)
     named = replace(data, name=preset.data)
     off, on = (
         hogzoo.compare("gcn", named, splits=[0], presets=presets, **QUICK)

@@ -128,6 +128,11 @@ def test_a_relational_module_computes_what_it_does_in_plain_dgl(module, batch_si
         hogzoo.train(module, hogzoo.load(graph, inductive=True), **QUICK)
 
 
+def test_a_table_of_nodes_is_not_laid_over_a_subgraph_in_another_order():
+    with pytest.raises(HogzooError, match="full-batch"):
+        hogzoo.train(Relational, own_graph(), batch_size=100, **QUICK)
+
+
 def test_loops_that_are_asked_for_have_a_type_of_their_own():
     run = hogzoo.train(Relational, own_graph(), self_loops=True, **QUICK)
     assert run.model.module.conv.linear_r.num_types == 4

@@ -55,16 +55,16 @@ class Preset:
 def presets_for(model: str) -> dict[str, Preset]:
     file = files(__name__) / f"{model}.json"
     entries = json.loads(file.read_bytes()) if file.is_file() else {}
-    return {data: Preset(model, data, **entry) for data, entry in entries.items()}
+    return {key: Preset(model, key.split("/")[0], **entry) for key, entry in entries.items()}
 
 
 def preset_for(model: str, data: str, test_sets: Iterable[Tensor]) -> Preset | None:
     """The one for a data set of this name, if its splits have these test nodes."""
-    named = [each for key, each in presets_for(model).items() if key.partition("/")[0] == data]
+    named = {key: each for key, each in presets_for(model).items() if each.data == data}
     if not named:
         return None
     checksum = zlib.crc32(str([nodes.tolist() for nodes in test_sets]).encode())
-    return next((each for each in named if TEST_SETS[each.data] == checksum), None)
+    return next((each for key, each in named.items() if TEST_SETS.get(key) == checksum), None)
 
 
 def find_preset(model: str, data: str) -> Preset | None:
