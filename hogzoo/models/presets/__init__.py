@@ -65,7 +65,3 @@ def preset_for(model: str, data: str, test_sets: Iterable[Tensor]) -> Preset | N
         return None
     checksum = zlib.crc32(str([nodes.tolist() for nodes in test_sets]).encode())
     return next((each for key, each in named.items() if TEST_SETS.get(key) == checksum), None)
-
-
-def find_preset(model: str, data: str) -> Preset | None:
-    return presets_for(model).get(data)
