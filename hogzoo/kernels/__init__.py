@@ -5,6 +5,7 @@ from hogzoo.kernels.backends import BACKENDS, choose_backend, use_backend
 from hogzoo.kernels.csr import CSR
 from hogzoo.kernels.features import (
     Features,
+    Picked,
     Rectified,
     SparseRows,
     as_features,
@@ -20,6 +21,7 @@ __all__ = [
     "CSR",
     "NARROW",
     "Features",
+    "Picked",
     "Rectified",
     "SparseRows",
     "as_features",

@@ -121,12 +121,40 @@ class Rectified:
         return self._dense[rows]
 
 
+@dataclass(frozen=True, eq=False)
+class Picked:
+    """``table[rows]``, put off so that a sum over neighbours can read the table itself."""
+
+    table: Tensor
+    rows: Tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.rows), *self.table.shape[1:]
+
+    @property
+    def device(self) -> torch.device:
+        return self.table.device
+
+    @cached_property
+    def _dense(self) -> Tensor:
+        return take_rows(self.table, self.rows)
+
+    def to_dense(self) -> Tensor:
+        return self._dense
+
+    def __getitem__(self, rows: Tensor | slice) -> Tensor:
+        return take_rows(self.table, self.rows[rows])
+
+
 Features = Tensor | SparseRows | Rectified
 F = TypeVar("F", bound=Features)
 
 
 def as_features(features: F) -> F | SparseRows:
-    """One of torch's sparse tensors in a form that the kernels read; anything else as it is."""
+    """``Picked`` rows or a torch sparse tensor in a form that all kernels read; else as it is."""
+    if isinstance(features, Picked):
+        return cast(F, features.to_dense())
     if not isinstance(features, Tensor) or features.layout == torch.strided:
         return features
     is_matrix = features.dim() == features.sparse_dim() == 2

@@ -11,7 +11,7 @@ from torch import Tensor
 from hogzoo.kernels import ops
 from hogzoo.kernels.autograd import first_order_only
 from hogzoo.kernels.csr import CSR
-from hogzoo.kernels.features import Rectified, runs_fused
+from hogzoo.kernels.features import Features, Picked, Rectified, runs_fused
 
 
 class _OwnAndSum(torch.autograd.Function):
@@ -41,18 +41,25 @@ class _OwnAndSum(torch.autograd.Function):
         return weights_grad, source_grad, None, None, None, None
 
 
-def own_and_sum(csr: CSR, weights: Tensor | None, features: Tensor | Rectified) -> Tensor | None:
-    """None unless this is a block, with float32 values on the CPU and a weight for each edge."""
-    source, *activation = (
-        (features.hidden, True, features.rate, features.seed)
-        if isinstance(features, Rectified)
-        else (features, False, 0.0, 0)
-    )
-    if weights is None or not (runs_fused(source) and runs_fused(weights)):
+def own_and_sum(csr: CSR, weights: Tensor | None, features: Features | Picked) -> Tensor | None:
+    """None unless this is a block, with dense float32 values on the CPU and edge weights."""
+    if weights is None or csr.rows >= csr.columns or not runs_fused(weights):
         return None
-    is_block = csr.rows < csr.columns and csr.order is None
-    if not (is_block and source.dim() == 2 and weights.shape == (csr.entries,)):
+    source: Any = features
+    activation = False, 0.0, 0
+    if isinstance(features, Rectified):
+        source, activation = features.hidden, (True, features.rate, features.seed)
+    elif isinstance(features, Picked):
+        source = features.table
+    is_dense = isinstance(source, Tensor) and source.layout == torch.strided and source.dim() == 2
+    if not (
+        is_dense and runs_fused(source) and csr.order is None and weights.shape == (csr.entries,)
+    ):
         return None
     if weights.requires_grad and not source.requires_grad:
         return None  # the product would find a gradient for the own rows, which nothing needs
+    if isinstance(features, Picked):
+        from hogzoo.kernels.cpu.own_and_sum import forward
+
+        return forward(csr, weights.contiguous(), source, *activation, features.rows)
     return _OwnAndSum.apply(weights.contiguous(), source, csr, *activation)

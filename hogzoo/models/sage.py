@@ -22,7 +22,10 @@ class GraphSAGE(Stack):
     @classmethod
     def needs(cls, config: Config) -> Needs:
         edges = Neighbours("row", config.self_loops)
-        return Needs(config.layers, {"edges": edges}, node_floats=config.node_floats(5))
+        floats, has_own_layers = config.node_floats(5), cls is GraphSAGE
+        return Needs(
+            config.layers, {"edges": edges}, node_floats=floats, picks_features=has_own_layers
+        )
 
     def make_conv(self, in_feats: int, out_feats: int, gives_logits: bool) -> WeightedConv:
         return WeightedConv(in_feats, out_feats, root=True)

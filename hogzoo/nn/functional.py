@@ -166,15 +166,15 @@ def propagate_linear(
     """
     csr, (inputs, outputs) = csr_of(graph, feat.device), weight.shape
     check_rows("feat", feat, csr.columns, "source nodes")
-    feat = kernels.as_features(feat)
     product_first = csr.columns * inputs * outputs + _SPARSE_COST * csr.entries * outputs
     sum_first = csr.rows * inputs * outputs + _SPARSE_COST * csr.entries * inputs
-    summed = None
+    could_join = sum_first < product_first and dst_feat is None and backend in ("auto", "numba")
+    if could_join and root_weight is not None:
+        check_destinations_lead(graph, csr)
+        if (both := own_and_sum(csr, edge_weight, feat)) is not None:
+            return kernels.linear(both, torch.cat([root_weight, weight]), bias)
+    feat, summed = kernels.as_features(feat), None
     if sum_first < product_first and not isinstance(feat, SparseRows):
-        if root_weight is not None and dst_feat is None and backend in ("auto", "numba"):
-            check_destinations_lead(graph, csr)
-            if (both := own_and_sum(csr, edge_weight, feat)) is not None:
-                return kernels.linear(both, torch.cat([root_weight, weight]), bias)
         feat = feat.to_dense() if isinstance(feat, Rectified) else feat
         summed = weighted_sum(graph, feat, edge_weight, backend)
 

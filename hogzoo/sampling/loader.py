@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hogzoo.core import Batch, State
-from hogzoo.kernels import take_rows
+from hogzoo.kernels import Picked, take_rows
 from hogzoo.kernels.memory import CPU
 from hogzoo.sampling.blocks import ALL
 from hogzoo.sampling.problem import Problem
@@ -84,7 +84,10 @@ def mini_batches(
     def completed(sampled: Batch | Parcel, count: int, share: float) -> Scored:
         batch = sampled.delivered() if isinstance(sampled, Parcel) else sampled
         sources = batch.inputs[_NODES]
-        inputs = batch.inputs | {name: take_rows(rows, sources) for name, rows in kept.items()}
+        inputs = dict(batch.inputs)
+        for name, rows in kept.items():
+            is_put_off = name == "x" and problem.needs.picks_features
+            inputs[name] = Picked(rows, sources) if is_put_off else take_rows(rows, sources)
         batch = Batch({name: inputs[name] for name in problem.inputs}, batch.steps)
         return Scored(batch, sources[:count], share=share)
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hogzoo.kernels import CSR, Rectified
+from hogzoo.kernels import CSR, Picked, Rectified
 from hogzoo.kernels.own_and_sum import own_and_sum
 from tests.graphs import assert_close
 
@@ -37,3 +37,10 @@ def test_values_and_gradients_equal_the_dense_formula(width, rate):
     theirs = torch.autograd.grad(expected, (weights, source), grad.double())
     for pair in zip(ours, theirs, strict=True):
         assert_close(*pair, 1e-3)
+
+
+def test_picked_rows_are_read_from_their_table():
+    csr = block()
+    weights, table, rows = torch.randn(csr.entries), torch.randn(900, 70), torch.randperm(900)
+    found = own_and_sum(csr, weights, Picked(table, rows[:COLUMNS]))
+    assert_close(found, densely(csr, weights, table[rows[:COLUMNS]]))

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import hogzoo
+from hogzoo.core import MODELS
 from hogzoo.graph.bridge import csr_of
 from hogzoo.sampling import Problem, mini_batches
 from hogzoo.training.plan import FULL_BATCH
@@ -65,3 +66,20 @@ def test_validation_in_one_pass_is_for_spare_memory_and_changes_no_score(model, 
     by_layer = trainer(model)
     assert in_one_pass.predictor.plan.batch_size == FULL_BATCH != by_layer.predictor.plan.batch_size
     assert in_one_pass.epoch().val_loss == pytest.approx(by_layer.epoch().val_loss, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"hidden": 2}, {"input_dropout": 0.5}, {"input_layer": True}, {"residual": True}],
+)
+def test_features_that_are_put_off_train_as_copied_ones_do(settings):
+    class Copying(MODELS["sage"]):
+        pass
+
+    data, options = (
+        hogzoo.generate(200, 3, 0.3, 8, 6, num_splits=1),
+        {"input_dropout": 0} | settings,
+    )
+    pair = [trainer_for(m, data, batch_size=32, fanout=3, **options) for m in ("sage", Copying)]
+    assert [each.problem.needs.picks_features for each in pair] == [True, False]
+    assert pair[0].train_pass(1) == pytest.approx(pair[1].train_pass(1), 1e-5)

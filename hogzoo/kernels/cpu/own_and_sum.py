@@ -25,7 +25,7 @@ from hogzoo.kernels.cpu.simd import drop, fma, load, prefetch, store, zero_unles
 from hogzoo.kernels.csr import CSR
 
 _MATRIX = "f4[:, :]"
-_AHEAD = 8
+_AHEAD = 16
 
 
 @numba.njit(inline="always")
@@ -35,6 +35,18 @@ def _masked(tile: Any, gate: Any, row: int, column: int, seed: int, threshold: i
     return drop(passed, scramble(seed, row) + column, threshold) if threshold else passed
 
 
+@numba.njit(inline="always")
+def _row(picked: Array, node: int) -> Any:
+    return picked[np.uint64(node)] if len(picked) else np.int64(node)
+
+
+@numba.njit(inline="always")
+def _fetch(source: Array, picked: Array, node: int, column: int) -> None:
+    row = _row(picked, node)
+    for line in range(0, LANES, 16):
+        prefetch(source, row, column + line)
+
+
 @built_once
 def _forward_kernel(rectified: bool) -> Kernel:
     def own_and_sum(
@@ -42,6 +54,7 @@ def _forward_kernel(rectified: bool) -> Kernel:
         indices: Array,
         weights: Array,
         source: Array,
+        picked: Array,
         out: Array,
         seed: int,
         threshold: int,
@@ -55,20 +68,19 @@ def _forward_kernel(rectified: bool) -> Kernel:
                 for column in range(0, width, LANES):
                     count, summed = width - column, zero
                     for slot in range(indptr[row], indptr[row + 1]):
-                        soon = indices[min(slot + _AHEAD, last)]
-                        for line in range(0, LANES, 16):
-                            prefetch(source, soon, column + line)
-                        tile = load(source, indices[slot], column, count, zero)
+                        _fetch(source, picked, indices[min(slot + _AHEAD, last)], column)
+                        tile = load(source, _row(picked, indices[slot]), column, count, zero)
                         if rectified:
                             tile = _masked(tile, tile, indices[slot], column, seed, threshold)
                         summed = fma(weights[slot], tile, summed)
-                    own = load(source, row, column, count, zero)
+                    _fetch(source, picked, min(row + _AHEAD // 4, len(out) - 1), column)
+                    own = load(source, _row(picked, row), column, count, zero)
                     if rectified:
                         own = _masked(own, own, row, column, seed, threshold)
                     store(out, row, column, count, own * scale)
                     store(out, row, width + column, count, summed * scale)
 
-    signature = f"void(i8[::1], i4[::1], f4[::1], {_MATRIX}, {_MATRIX}, i8, i8, f4, i8)"
+    signature = f"void(i8[::1], i4[::1], f4[::1], {_MATRIX}, i8[::1], {_MATRIX}, i8, i8, f4, i8)"
     return compile_parallel(own_and_sum, signature, rectified)
 
 
@@ -111,11 +123,19 @@ def _options(csr: CSR, width: int, rate: float, seed: int) -> tuple[int, int, fl
 
 
 def forward(
-    csr: CSR, weights: Tensor, source: Tensor, relu: bool, rate: float, seed: int
+    csr: CSR,
+    weights: Tensor,
+    source: Tensor,
+    relu: bool,
+    rate: float,
+    seed: int,
+    picked: Tensor | None = None,
 ) -> Tensor:
+    """Of ``source[picked]``, if that is given."""
+    rows = np.empty(0, np.int64) if picked is None else view(picked)
     width = source.shape[1]
     out = empty(csr.rows, 2 * width, dtype=torch.float32)
-    arrays = csr.indptr.numpy(), csr.indices.numpy(), view(weights), view(source), out.numpy()
+    arrays = csr.indptr.numpy(), csr.indices.numpy(), view(weights), view(source), rows, out.numpy()
     _forward_kernel(relu)(*arrays, *_options(csr, width, rate, seed))
     return out
 
