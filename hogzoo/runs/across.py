@@ -33,6 +33,9 @@ def across_machines(
         raise SettingError("No machine holds the whole graph, so training cannot be full-batch.")
     config = request.config_for(data, splits[0], 0)
     require_divisible(request.model, config, data)
+    if off := ", ".join(f"{name}={value}" for name, value in config.from_disk.items()):
+        note = f"On a partition, {request.model.name} leaves out what needs the whole graph: {off}."
+        data = replace(data, notes=(*data.notes, note))
     needs, size = request.model.needs(config), request.compute.batch_size or DEFAULT_BATCH_SIZE
     preparer = DividedPreparer(data, request.model, config, whole_number("The batch size", size, 1))
     if needs.label_inputs and request.refit:
