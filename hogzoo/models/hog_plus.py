@@ -42,6 +42,7 @@ from hogzoo.nn.ridge import Links, about_mean
 # Brings differences of probabilities to about the size of logits.
 EVIDENCE_SCALE = 3.0
 NETWORK, TREES, LINKS = range(3)
+_MOST_LINK_WEIGHTS = 25_000_000
 _OF_TREES = "trees: "
 
 
@@ -211,6 +212,8 @@ class HOGPlus(Model):
         assert self.blend is not None
         folds, earlier = train.inputs[FOLD][train.nodes], isinstance(guide, Model)
         wanted = guide.get_buffer("blend") if isinstance(guide, Model) else torch.ones(3)
+        is_small = len(train.inputs[FOLD]) * self.config.folds * self.classes <= _MOST_LINK_WEIGHTS
+        wanted = wanted * wanted.new_tensor([True, bool(self.trees), bool(self.links) and is_small])
         if self.trees and wanted[TREES]:
             self.trees.after_training(train, cast(Any, guide).trees if earlier else guide, folds)
         if self.links and wanted[LINKS]:
@@ -221,7 +224,7 @@ class HOGPlus(Model):
             self.blend.copy_(wanted)
             return
         parts = []
-        for alone in torch.diag(torch.tensor([1.0, bool(self.trees), bool(self.links)])):
+        for alone in wanted.diag():
             self.blend.copy_(alone)
             parts.append(guide.outputs_of(self))
         self.blend.copy_(best_blend(self.task, torch.stack(parts, 2), guide))
