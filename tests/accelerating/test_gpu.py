@@ -12,16 +12,20 @@ from dgl import nn as dglnn
 
 import hogzoo
 from hogzoo.accelerating.hosted import dgl_runs_on
+from hogzoo.kernels.memory import CPU
 from tests.accelerating.sides import GRAPHS, heterograph, random
 from tests.accelerating.test_layers import LAYERS, ONE_TYPE, built
 from tests.accelerating.test_operations import SHAPES, operands
-from tests.cuda.pretend_gpu import CPU, GPU, pretend_gpu
 from tests.models.test_adapter import OnBlocks, OnGraphs
+
+GPU = torch.device("cuda", 0)
 
 
 @pytest.fixture(params=["pretend", pytest.param("real", marks=pytest.mark.gpu)])
 def gpu(request):
     pytest.importorskip("triton")
+    from tests.cuda.pretend_gpu import pretend_gpu  # it needs a recent torch
+
     if dgl_runs_on(GPU):
         pytest.skip("this DGL has CUDA")
     if (request.param == "real") != torch.cuda.is_available():
