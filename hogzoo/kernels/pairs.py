@@ -45,7 +45,7 @@ _pair_scores = register(
     ),
     "pairs",
     examples=lambda s: [
-        (*s.structure, s.rows(12), s.sources(12), s.rows(12)[0], 3, 0.2),
+        (*s.structure, s.rows(12), s.sources(12), s.sources(12)[0], 3, 0.2),
         (*s.in_order, s.rows(300), s.sources(300), None, 2, 1.0),
     ],
 )
