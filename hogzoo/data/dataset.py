@@ -11,12 +11,14 @@ import dgl
 import torch
 from torch import Tensor
 
-from hogzoo.core.metrics import ACCURACY, as_metric
+from hogzoo.core.metrics import ACCURACY, MACRO_F1, MAE, RMSE, ROC_AUC, as_metric
 from hogzoo.core.task import UNLABELLED as UNLABELLED
 from hogzoo.core.task import Task, task_of
 from hogzoo.data.structure import STRUCTURE_WIDTH, structure_features
 from hogzoo.disk.structure import IN_MEMORY, DiskGraph
 from hogzoo.errors import DataError, SettingError
+
+_ALWAYS_DEFINED = (MACRO_F1, RMSE, ACCURACY, MAE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,8 @@ class Reference:
     """The size and time of the features' file."""
     fingerprint: str | None = None
     """Where the folder states it."""
+    may_be_read: bool = False
+    """Whether it may be read whole for a model that needs that: unless told to stay on disk."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,8 +109,21 @@ class Dataset:
         for index, split in enumerate(self.splits):
             self._check_split(split, f"split {index}")
         if not self.metric:
-            object.__setattr__(self, "metric", self.task.default_metric(self._training_targets()))
+            object.__setattr__(self, "metric", self._default_metric())
         object.__setattr__(self, "metric", as_metric(self.metric))
+
+    def _default_metric(self) -> str:
+        """The task's, unless a validation set leaves that undefined."""
+        usual = self.task.default_metric(self._training_targets())
+        if not any(self._is_undefined(usual, split.val) for split in self.splits):
+            return usual
+        return next((name for name in _ALWAYS_DEFINED if name in self.task.metrics), usual)
+
+    def _is_undefined(self, metric: str, nodes: Tensor) -> bool:
+        if metric in _ALWAYS_DEFINED or metric not in self.task.metrics or not len(nodes):
+            return False
+        targets = self.labels[nodes]
+        return isnan(self.task.score_of_guessing(metric, targets, targets))
 
     @cached_property
     def task(self) -> Task:
@@ -178,13 +195,10 @@ class Dataset:
             raise self._unusable("there is no split.")
         for index, split in enumerate(self.splits):
             for part, nodes in split.parts().items():
-                where, targets = f"the {part} set of split {index}", self.labels[nodes]
-                if not len(nodes):
-                    if part != "test":
-                        raise self._unusable(f"{where} is empty.")
-                elif metric in task.metrics and isnan(
-                    task.score_of_guessing(metric, targets, targets)
-                ):
+                where = f"the {part} set of split {index}"
+                if not len(nodes) and part != "test":
+                    raise self._unusable(f"{where} is empty.")
+                if (part != "test" or metric == ROC_AUC) and self._is_undefined(metric, nodes):
                     raise self._unusable(
                         f"{where} has only one class or value, so {metric} is undefined. "
                         "Use other splits, or another --metric."

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import dgl
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,6 +23,7 @@ from hogzoo.data.wording import counted
 from hogzoo.disk.edges import EdgeList
 from hogzoo.disk.features import DiskFeatures
 from hogzoo.disk.files import stamp
+from hogzoo.disk.loops import IN
 from hogzoo.disk.stored import Stored
 from hogzoo.disk.structure import IN_MEMORY, DiskGraph
 from hogzoo.errors import DataError, SettingError
@@ -30,6 +32,7 @@ from hogzoo.kernels.memory import require_memory, total_memory
 LARGEST_READ_WHOLE = 32 * 2**20
 """Bytes of edges and features. A smaller folder is simply read, so that everything works on it."""
 BYTES_FOR_A_NODE = 64
+_BYTES_FOR_AN_EDGE = 100
 ON_DISK_NOTE = "The edges and features stay on disk."
 
 
@@ -129,8 +132,25 @@ def mapped(folder: Folder, options: ReadOptions) -> Dataset:
         notes=tuple(notes),
         class_names=names,
         encoding=encoding,
-        reference=Reference(folder.path, reading, stamp(folder.features.path)[:2]),
+        reference=Reference(
+            folder.path, reading, stamp(folder.features.path)[:2], None, not options.on_disk
+        ),
     )
+
+
+def read_whole(data: Dataset, why: str) -> Dataset | None:
+    """The same data in memory. None if it was told to stay on disk, or is too large."""
+    size = 8 * data.num_nodes * data.num_features + _BYTES_FOR_AN_EDGE * data.graph.num_edges()
+    if not (data.reference and data.reference.may_be_read) or size > total_memory() / 2:
+        return None
+    require_memory(size, f"Reading all of {data.name}", "Free some memory.")
+    lists, nodes = data.graph.lists(IN), torch.arange(data.num_nodes)
+    targets = nodes.repeat_interleave(torch.from_numpy(np.diff(lists.indptr)))
+    graph = dgl.graph(
+        (torch.from_numpy(lists.ends.astype(np.int64)), targets), num_nodes=len(nodes)
+    )
+    notes = tuple(why if note == ON_DISK_NOTE else note for note in data.notes)
+    return replace(data, graph=graph, features=data.features[nodes], notes=notes, reference=None)
 
 
 def _classes(labels: Tensor) -> int:

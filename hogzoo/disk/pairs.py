@@ -21,6 +21,9 @@ LEAST_LEARNED = 20_000_000
 """So many pairs, or ``max_pairs`` if that is more, may each have an entry of a parameter."""
 _PAIRS_AT_ONCE = 1 << 21
 
+_Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Sources and weights, adjacent ones first in each row, and the rows' sizes."""
+
 
 def slots_of(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The ranges, one after another."""
@@ -142,25 +145,26 @@ class DiskPairs(RowRelation):
             walks.sort_indices()
         if not np.isfinite(walks.data).all():
             raise SettingError(f"The walks of up to k={hops.k} steps overflow float32. Lower k.")
-        adjacent, weights = among(walks, edges), walks.data
-        if self.is_sample and hops.edge_share:
-            weights = favour_edges(walks, adjacent, hops.edge_share).numpy()
-        sizes = np.diff(walks.indptr)
-        order = np.empty(walks.nnz, np.int64)
-        is_first = np.repeat(
-            np.tile([True, False], len(rows)),
-            np.column_stack([self._degrees[rows], sizes - self._degrees[rows]]).ravel(),
-        )
-        order[is_first], order[~is_first] = np.flatnonzero(adjacent), np.flatnonzero(~adjacent)
+        ends, weights, sizes = self._kept(rows, walks, among(walks, edges))
         first = self._files[0].tell() // 4
         with writing():
-            for file, part in zip(
-                self._files, (walks.indices.astype(np.int32), weights), strict=True
-            ):
+            for file, part in zip(self._files, (ends.astype(np.int32), weights), strict=True):
                 file.seek(4 * first)
-                file.write(part[order].data)
+                file.write(part.data)
                 file.flush()
-        self._counts[rows], self._starts[rows] = sizes, first + walks.indptr[:-1].astype(np.int64)
+        self._counts[rows], self._starts[rows] = sizes, first + sizes.cumsum() - sizes
+
+    def _kept(self, rows: np.ndarray, walks: sp.csr_array, adjacent: np.ndarray) -> _Rows:
+        weights, near, sizes = walks.data, self._degrees[rows], np.diff(walks.indptr)
+        if self.is_sample and self._hops.edge_share:
+            weights = favour_edges(walks, adjacent, self._hops.edge_share).numpy()
+        parts = np.column_stack([near, sizes - near]).ravel()
+        order, is_first = (
+            np.empty(walks.nnz, np.int64),
+            np.tile([True, False], len(rows)).repeat(parts),
+        )
+        order[is_first], order[~is_first] = np.flatnonzero(adjacent), np.flatnonzero(~adjacent)
+        return walks.indices[order], weights[order], sizes.astype(np.int64)
 
     def _walk_counts(self, ways: int) -> np.ndarray:
         """For h from 1 to k - 1, the walks of up to h steps from each node."""
@@ -174,3 +178,37 @@ class DiskPairs(RowRelation):
         for steps in range(2, self._hops.k):
             counts.append(self._graph.cached(f"walks-{ways}-{steps}", build)["counts"])
         return np.stack(counts) if len(counts) > 1 else self._degrees[None]
+
+
+class DiskSecondNeighbours(DiskPairs):
+    """The pairs that are exactly two hops apart: sym(A2), or a mean if they are a sample."""
+
+    def __init__(self, graph: DiskGraph, hops: KHop) -> None:
+        super().__init__(graph, hops)
+        if self.is_sample:
+            self.note = (
+                f"More than max_pairs={self._limit:,} pairs are within two hops. Each node "
+                f"averages over the ends of up to {hops.pairs_per_node} sampled two-step walks."
+            )
+
+    def _kept(self, rows: np.ndarray, walks: sp.csr_array, adjacent: np.ndarray) -> _Rows:
+        places = np.arange(len(rows)).repeat(np.diff(walks.indptr))
+        is_far = ~adjacent & (walks.indices != rows[places])
+        places, weights = places[is_far], walks.data[is_far]
+        shares = weights / np.bincount(places, weights)[places]
+        sizes = np.bincount(places, minlength=len(rows))
+        return walks.indices[is_far], shares.astype(np.float32), sizes
+
+    def spans(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        starts, counts, _ = super().spans(rows)
+        return starts, counts, counts
+
+    def values(
+        self, rows: np.ndarray, counts: np.ndarray, slots: np.ndarray, ends: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shares, ids = super().values(rows, counts, slots, ends)
+        if not self.is_sample:
+            distinct, places = np.unique(ends.astype(np.int64), return_inverse=True)
+            degrees = self.spans(rows)[1].repeat(counts) * self.spans(distinct)[1][places]
+            shares = (degrees**-0.5).astype(np.float32)
+        return shares, ids

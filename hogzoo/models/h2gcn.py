@@ -24,6 +24,7 @@ from hogzoo.core import (
     Step,
     register,
 )
+from hogzoo.disk.pairs import DiskSecondNeighbours
 from hogzoo.graph import KHop, Neighbours, csr_of, normalised, relation_from
 from hogzoo.nn import Linear, dropout, weighted_sum
 
@@ -36,6 +37,9 @@ class SecondNeighbours:
 
     def estimate(self, source: Source) -> int:
         return self.within_two_hops.estimate(source)
+
+    def from_disk(self, source: Source) -> DiskSecondNeighbours:
+        return DiskSecondNeighbours(source.graph, self.within_two_hops)
 
     def __call__(self, source: Source) -> Relation:
         pairs = self.within_two_hops(source)

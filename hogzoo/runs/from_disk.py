@@ -5,13 +5,14 @@ from dataclasses import replace
 import torch
 
 from hogzoo.data import Dataset
+from hogzoo.data.on_disk import read_whole
 from hogzoo.disk.structure import IN_MEMORY
 from hogzoo.errors import DataError, SettingError
 from hogzoo.runs.request import Request
 from hogzoo.runs.trained import Trained
 from hogzoo.runs.transfer import Transfer, transfer
 from hogzoo.training import Preparer, plan_for_scoring
-from hogzoo.training.plan import require_disk_forms
+from hogzoo.training.plan import FULL_BATCH, needing_memory, require_disk_forms
 
 
 def suited_to(request: Request, data: Dataset) -> Request:
@@ -21,6 +22,17 @@ def suited_to(request: Request, data: Dataset) -> Request:
         if request.settings.get(name) not in (None, value):
             raise SettingError(f"From disk, {request.model.name} needs {name}={value}. {IN_MEMORY}")
     return request.with_settings(values) if values else request
+
+
+def preparer_for(request: Request, preparer: Preparer) -> Preparer:
+    """One with the data in memory, for a request that cannot be met from disk, if it fits."""
+    if not preparer.data.on_disk:
+        return preparer
+    what = needing_memory(request.model, request.config)
+    what = "full-batch training" if request.compute.batch_size == FULL_BATCH else what
+    why = f"The data is read into memory, because {request.model.name} needs all of it for {what}."
+    whole = read_whole(preparer.data, why) if what else None
+    return preparer if whole is None else Preparer(whole)
 
 
 def transfer_with_disk(run: Trained, data: Dataset, use_labels: bool) -> Transfer:

@@ -135,7 +135,7 @@ def edge_notes(name: str, problem: Problem, data: Dataset) -> list[str]:
         notes.append(f"From disk, {name} leaves out what needs the whole graph: {values}.")
     if problem.samples_validation:
         notes.append(
-            "Validation uses one fixed sample of neighbours, at the training fan-out. The test "
-            "and predictions use every neighbour."
+            "Epochs are compared on one fixed sample of neighbours, at the training fan-out. The "
+            "final scores and predictions use every neighbour."
         )
     return notes

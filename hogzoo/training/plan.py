@@ -97,20 +97,20 @@ def _fitted(footprint: Footprint, plan: BatchPlan, room: float) -> BatchPlan:
     return plan
 
 
-def require_disk_forms(model: type[Model], config: Settings, sizes: Sizes) -> None:
-    if not isinstance(sizes, MappedSizes):
-        return
+def needing_memory(model: type[Model], config: Settings) -> str | None:
+    """What the model needs the whole graph for, if it cannot run from disk."""
     needs = model.needs(config)
+    if needs.whole_graph:
+        return "each step"
+    if getattr(needs, "after_training", False):
+        return "what it fits after training"
     wanted = {**needs.relations, **needs.node_inputs, **needs.label_inputs}
     lacking = [f"its {name!r}" for name, make in wanted.items() if disk_form(make) is None]
-    with torch.device("meta"):
-        lacking += ["its warm-up"] * (not lacking and model(config, sizes).warm_up() is not None)
-    fits_later = getattr(model, "after_training", None) is not getattr(
-        Model, "after_training", None
-    )
-    lacking += ["its fitting"] * (fits_later and not hasattr(config, "from_disk"))
-    if needs.whole_graph or lacking:
-        what = "each step" if needs.whole_graph else lacking[0]
+    return lacking[0] if lacking else None if model.warm_up is Model.warm_up else "its warm-up"
+
+
+def require_disk_forms(model: type[Model], config: Settings, sizes: Sizes) -> None:
+    if isinstance(sizes, MappedSizes) and (what := needing_memory(model, config)):
         raise SettingError(
             f"{model.name} cannot run from disk: it needs the whole graph for {what}. Choose "
             f"another model, such as sage, hog-gcn or hog-plus. {IN_MEMORY}"

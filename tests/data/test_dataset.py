@@ -45,6 +45,17 @@ def test_scoring_nothing_or_the_wrong_shape(binary):
         binary.score(noise(300, 3), binary.splits[0].val)
 
 
+def test_the_default_metric_is_one_that_validation_defines(binary):
+    labels = torch.zeros(300, dtype=torch.int64)
+    labels[[0, 100]] = 1
+    one_in_each, none_in_val = (
+        Split(*torch.arange(300).tensor_split([n, 200])) for n in (100, 150)
+    )
+    rare = replace(binary, labels=labels, metric="", splits=(one_in_each,))
+    assert load(rare).metric == "average-precision"
+    assert load(replace(rare, metric="", splits=(none_in_val,))).metric == "macro-f1"
+
+
 def test_an_undefined_metric_is_refused_at_load(binary):
     split = binary.splits[0]
     one_class = Split(split.train, split.val[binary.labels[split.val] == 0], split.test)

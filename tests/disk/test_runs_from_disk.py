@@ -89,8 +89,21 @@ def test_a_large_graph_validates_on_a_sample_and_tests_on_everything(tmp_path, m
     run = hogzoo.train("hog-plus", data, fanout=2, **QUICK)
     assert any("fixed sample" in note for note in run.notes)
     assert run.test_score == pytest.approx(data.score(run.predict(), data.split(0).test))
-    whole = hogzoo.train("sage", data, fanout=1000, **QUICK)
-    assert whole.val_score == pytest.approx(data.score(whole.predict(), data.split(0).val))
+    assert run.val_score == pytest.approx(data.score(run.predict(), data.split(0).val))
+    losses = [hogzoo.train("sage", data, fanout=f, **QUICK).history[-1].val_loss for f in (-1, 999)]
+    assert losses[0] == pytest.approx(losses[1], 1e-4)
+
+
+def test_a_model_that_needs_the_whole_graph_gets_it_if_it_fits(tmp_path, monkeypatch):
+    monkeypatch.setattr("hogzoo.data.on_disk.LARGEST_READ_WHOLE", 0)
+    folder = folders.write_dgl(tmp_path, folders.graph())
+    run = hogzoo.train("linkx", folder, **QUICK)
+    assert any("read into memory" in note for note in run.notes)
+    expected = hogzoo.train("linkx", hogzoo.load(folder, on_disk=False), **QUICK)
+    torch.testing.assert_close(run.predict(), expected.predict())
+    monkeypatch.setattr("hogzoo.data.on_disk.total_memory", lambda: 1000)
+    with pytest.raises(SettingError, match="linkx cannot run from disk"):
+        hogzoo.train("linkx", folder, **QUICK)
 
 
 def test_pairs_past_the_limit_share_one_weight(tmp_path, monkeypatch):

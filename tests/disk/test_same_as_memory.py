@@ -13,6 +13,7 @@ from hogzoo.graph.channels import Channels
 from hogzoo.graph.folds import Folds, SpreadLabels
 from hogzoo.graph.roles import Roles
 from hogzoo.models import MODELS
+from hogzoo.models.h2gcn import SecondNeighbours
 from hogzoo.training import Preparer
 from tests.disk import folders
 
@@ -47,6 +48,7 @@ RELATIONS = [
         for loops in (False, True)
         for direction in ("both", "in", "out")
     ),
+    *(SecondNeighbours(KHop(2, most, 6)) for most in (100, 10**6)),
     Channels(True),
     Channels(False),
     *(KHop(k, directed=directed) for k in (1, 2, 3) for directed in (False, True)),
@@ -84,7 +86,7 @@ def test_roles_and_votes_are_the_same(folder, hops, directed):
 
 
 NEED_MEMORY = {"am-gcn", "deepwalk", "geom-gcn", "glognn", "gread", "linkx", "sheaf"}
-NEED_MEMORY |= {"cpgnn-cheby", "cpgnn-mlp", "rgcn", "h2gcn", "sgc", "boosted-trees"}
+NEED_MEMORY |= {"cpgnn-cheby", "cpgnn-mlp", "rgcn", "sgc", "boosted-trees"}
 
 
 @pytest.mark.parametrize("name", sorted(MODELS))
