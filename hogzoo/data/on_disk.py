@@ -170,9 +170,9 @@ def _targets(
 ) -> tuple[Tensor, tuple[str, ...] | None]:
     if not len(folder.labelled):
         raise DataError(f"{name}: no node has a label.")
-    task, given, names = array_targets(
-        name, folder.labels, options.task or folder.task, options.unlabelled
-    )
+    task, given, names = folder.task, folder.labels, None
+    if not task or options.unlabelled or options.task not in (None, task):
+        task, given, names = array_targets(name, given, options.task or task, options.unlabelled)
     return at_nodes(as_targets(name, given, task), folder.labelled, folder.num_nodes), names
 
 
