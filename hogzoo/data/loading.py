@@ -25,6 +25,7 @@ from hogzoo.data.interpret import interpreted
 from hogzoo.data.merging import TIME
 from hogzoo.data.npz import read_npz
 from hogzoo.data.ogb_folder import is_ogb_folder, read_ogb_folder
+from hogzoo.data.on_disk import read_whole
 from hogzoo.data.options import KEY_OPTIONS, NO_COLUMN, TABLE_OPTIONS, ReadOptions
 from hogzoo.data.partitioned import is_partition, read_partition
 from hogzoo.data.paths import existing_path, is_graph_file, is_networkx, tables_in
@@ -217,6 +218,8 @@ def load_for_inspection(
     """As :func:`load`, but data that is not fit to train on, having no labels, loads too."""
     options = ReadOptions(**reading, needs_labels=False)
     found = _read(source, nodes, edges, features, labels, options)
+    if isinstance(found, Dataset) and found.on_disk:
+        found = read_whole(found) or found
     return _built(found, options, metric)
 
 
@@ -280,10 +283,12 @@ def _read(
         found = read_matrix(source, features, labels, options)
     else:
         found = _read_source(source, options)
+    if isinstance(found, Dataset) and found.on_disk and options.on_disk is False:
+        found = read_whole(found) or found
     is_on_disk = isinstance(found, Dataset) and found.on_disk
     if options.on_disk not in (None, is_on_disk):
         raise SettingError(
-            f"{found.name} is already loaded. Load its folder again, with on_disk=False."
+            f"{found.name} is needed in memory, and it is too large or was told to stay on disk."
             if is_on_disk
             else "--on-disk needs a folder of DGL's OnDiskDataset, or of OGB's binary arrays."
         )

@@ -138,7 +138,7 @@ def mapped(folder: Folder, options: ReadOptions) -> Dataset:
     )
 
 
-def read_whole(data: Dataset, why: str) -> Dataset | None:
+def read_whole(data: Dataset, why: str = "The data is read into memory.") -> Dataset | None:
     """The same data in memory. None if it was told to stay on disk, or is too large."""
     size = 8 * data.num_nodes * data.num_features + _BYTES_FOR_AN_EDGE * data.graph.num_edges()
     if not (data.reference and data.reference.may_be_read) or size > total_memory() / 2:
