@@ -14,7 +14,7 @@ from torch import Tensor
 from hogzoo.core.needs import WEIGHT
 from hogzoo.data import Dataset, load_for_prediction
 from hogzoo.data.loading import is_array_folder
-from hogzoo.data.prediction import bounded
+from hogzoo.data.prediction import bounded, direction_as_trained
 from hogzoo.errors import DataError, SettingError
 from hogzoo.graph import csr_of
 from hogzoo.runs.from_disk import transfer_with_disk
@@ -175,13 +175,16 @@ def loaded_for(run: Trained, data: Any, tables: dict[str, Any]) -> Dataset:
     trained, edata = run.data, run.data.graph.edata
     # What the model was trained without must not stop the data from being read.
     unused = {"weight": WEIGHT, "edge_type": dgl.ETYPE}
-    options = {option: "none" for option, key in unused.items() if key not in edata}
-    needs = run.problem.needs
-    if trained.on_disk and trained.reference and is_array_folder(data):
-        options = {**(trained.reference.reading or {}), "on_disk": True}
+    options: dict[str, Any] = {option: "none" for option, key in unused.items() if key not in edata}
+    needs, reading = run.problem.needs, trained.reference and trained.reference.reading
+    is_undirected = bool(reading and not reading["directed"] and not isinstance(data, Dataset))
+    if is_undirected or not reading:
+        options["directed"] = False if reading else direction_as_trained(data, trained)
+    if reading and is_array_folder(data):
+        options = {**reading, "on_disk": True}
     elif is_array_folder(data) and (needs.labels or needs.transductive):
         options["on_disk"] = False  # so that nodes are matched
-    options |= {"task": run.task.name} | tables
+    options |= {"task": run.task.name} | {k: v for k, v in tables.items() if v is not None}
     other = load_for_prediction(
         data,
         file_encoding=options.pop("encoding", None),
