@@ -15,24 +15,16 @@ from hogzoo.training import Preparer, plan_for_scoring
 from hogzoo.training.plan import FULL_BATCH, needing_memory, require_disk_forms
 
 
-def suited_to(request: Request, data: Dataset) -> Request:
-    """With the model's ``Config.from_disk``: values that switch off what needs the whole graph."""
-    values = getattr(request.model.Config, "from_disk", {}) if data.on_disk else {}
-    for name, value in values.items():
-        if request.settings.get(name) not in (None, value):
-            raise SettingError(f"From disk, {request.model.name} needs {name}={value}. {IN_MEMORY}")
-    return request.with_settings(values) if values else request
-
-
-def preparer_for(request: Request, preparer: Preparer) -> Preparer:
-    """One with the data in memory, for a request that cannot be met from disk, if it fits."""
+def suited_to(request: Request, preparer: Preparer) -> tuple[Request, Preparer]:
+    """The request for data on disk; or, if that cannot be met and the data fits, it in memory."""
     if not preparer.data.on_disk:
-        return preparer
-    what = needing_memory(request.model, request.config)
+        return request, preparer
+    lesser = request.out_of_memory()
+    what = needing_memory(lesser.model, lesser.config)
     what = "full-batch training" if request.compute.batch_size == FULL_BATCH else what
     why = f"The data is read into memory, because {request.model.name} needs all of it for {what}."
     whole = read_whole(preparer.data, why) if what else None
-    return preparer if whole is None else Preparer(whole)
+    return (lesser, preparer) if whole is None else (request, Preparer(whole))
 
 
 def transfer_with_disk(run: Trained, data: Dataset, use_labels: bool) -> Transfer:

@@ -37,7 +37,7 @@ class Runner:
     """Checks the request and plans it. Nothing large is built until a split is trained."""
 
     def __init__(self, request: Request, preparer: Preparer) -> None:
-        request = suited_to(request, preparer.data)
+        request, preparer = suited_to(request, preparer)
         self.request, self.preparer, self.data = request, preparer, preparer.data
         self.model, self.config, compute = request.model, request.config, request.compute
         self._check_task()
@@ -159,11 +159,15 @@ class Runner:
         assert trainer.best is not None
         targets, test, further = trainer.targets, self.data.split(split).test, self.request.metrics
         task, metric, truth = targets.task, targets.metric, self.data.labels[test]
-        threshold, scored = (
-            None,
-            {"test": (trainer.logits(test, logits_of), truth)} if len(test) else {},
-        )
-        if further or metric in RANKINGS:
+        threshold, scored, val_score = None, {}, trainer.best.val_score
+        if trainer.problem.samples_validation:  # in one pass, as both need much the same nodes
+            both = trainer.logits(torch.cat([targets.val, test]), logits_of)
+            scored["val"] = both[: len(targets.val)], targets.val_labels
+            scored |= {"test": (both[len(targets.val) :], truth)} if len(test) else {}
+            val_score = task.score_outputs(metric, *scored["val"])
+        elif len(test):
+            scored["test"] = trainer.logits(test, logits_of), truth
+        if "val" not in scored and (further or metric in RANKINGS):
             scored["val"] = trainer.logits(targets.val, trainer.validator), targets.val_labels
         if metric in RANKINGS:
             threshold = task.choose_threshold(task.values(scored["val"][0]), targets.val_labels)
@@ -180,7 +184,7 @@ class Runner:
             seed=trainer.seed,
             settings=trainer.config.as_dict(),
             best_epoch=trainer.best.number,
-            val=trainer.best.val_score,
+            val=val_score,
             test=score(metric, "test"),
             guessing=task.score_of_guessing(metric, targets.train_labels, truth)
             if guesses

@@ -130,7 +130,7 @@ def edge_notes(name: str, problem: Problem, data: Dataset) -> list[str]:
         notes.append(
             f"{name} sees the {types} edge types merged into one graph; rgcn tells them apart."
         )
-    if data.on_disk and (off := getattr(name in MODELS and MODELS[name].Config, "from_disk", {})):
+    if data.on_disk and name in MODELS and (off := MODELS[name].Config.from_disk):
         values = ", ".join(f"{setting}={value}" for setting, value in off.items())
         notes.append(f"From disk, {name} leaves out what needs the whole graph: {values}.")
     if problem.samples_validation:

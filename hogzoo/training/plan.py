@@ -102,7 +102,7 @@ def needing_memory(model: type[Model], config: Settings) -> str | None:
     needs = model.needs(config)
     if needs.whole_graph:
         return "each step"
-    if getattr(needs, "after_training", False):
+    if needs.after_training:
         return "what it fits after training"
     wanted = {**needs.relations, **needs.node_inputs, **needs.label_inputs}
     lacking = [f"its {name!r}" for name, make in wanted.items() if disk_form(make) is None]

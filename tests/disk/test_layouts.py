@@ -7,6 +7,7 @@ from hogzoo.data import on_disk
 from hogzoo.disk import loops, structure
 from hogzoo.disk.loops import IN
 from hogzoo.errors import DataError, SettingError
+from hogzoo.models import MODELS
 from tests.disk import folders
 
 NODES = torch.arange(300)
@@ -92,7 +93,7 @@ def test_other_tasks_and_wild_columns_read_as_in_memory(tmp_path, task):
     assert disk.task.name == task
     torch.testing.assert_close(disk.features[NODES], memory.features)
     settings = {"epochs": 1, "batch_size": 32, "device": "cpu"}
-    settings |= getattr(hogzoo.models.MODELS["hog-plus"].Config, "from_disk", {})
+    settings |= MODELS["hog-plus"].Config.from_disk
     hogzoo.train("hog-plus", disk, out=tmp_path / "run", **settings)
     expected = hogzoo.train("hog-plus", memory, **settings).predict()
     torch.testing.assert_close(hogzoo.predict(tmp_path / "run").values, expected, atol=1e-3, rtol=0)

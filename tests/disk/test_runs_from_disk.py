@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from dgl.nn import SAGEConv
 
 import hogzoo
 from hogzoo.disk.features import DiskFeatures
@@ -88,6 +89,7 @@ def test_a_large_graph_validates_on_a_sample_and_tests_on_everything(tmp_path, m
     data = on_disk(tmp_path)
     run = hogzoo.train("hog-plus", data, fanout=2, **QUICK)
     assert any("fixed sample" in note for note in run.notes)
+    assert any("trees=False" in note for note in run.notes)
     assert run.test_score == pytest.approx(data.score(run.predict(), data.split(0).test))
     assert run.val_score == pytest.approx(data.score(run.predict(), data.split(0).val))
     losses = [hogzoo.train("sage", data, fanout=f, **QUICK).history[-1].val_loss for f in (-1, 999)]
@@ -111,6 +113,26 @@ def test_pairs_past_the_limit_share_one_weight(tmp_path, monkeypatch):
     run = hogzoo.train("hog-gcn", on_disk(tmp_path), max_pairs=0, pairs_per_node=8, **QUICK)
     assert 2000 < len(run.model.log_t) <= 3000
     assert any("share one learned weight" in note for note in run.notes)
+
+
+class TwoLayers(torch.nn.Module):
+    def __init__(self, in_feats, out_feats):
+        super().__init__()
+        self.first, self.last = SAGEConv(in_feats, 8, "mean"), SAGEConv(8, out_feats, "mean")
+
+    def forward(self, blocks, x):
+        return self.last(blocks[1], self.first(blocks[0], x).relu())
+
+
+def test_a_users_module_on_blocks_runs_from_disk(tmp_path):
+    made = folders.graph()
+    made.ends = made.ends[:, made.ends[0] != made.ends[1]]
+    model = hogzoo.adapt(TwoLayers, call="blocks")
+    expected, run = (
+        hogzoo.train(model, data, epochs=2, batch_size=32, device="cpu")
+        for data in (hogzoo.load(folders.write_dgl(tmp_path, made)), on_disk(tmp_path, made))
+    )
+    torch.testing.assert_close(run.predict(), expected.predict(), atol=1e-4, rtol=0)
 
 
 def test_a_worker_is_sent_paths_and_not_arrays(tmp_path):

@@ -97,7 +97,7 @@ def test_a_model_learns_the_same_or_refuses(folder, name):
         with pytest.raises(SettingError, match=f"{name} cannot run from disk.*--in-memory"):
             hogzoo.train(name, disk, **settings)
         return
-    settings |= getattr(MODELS[name].Config, "from_disk", {})
+    settings |= MODELS[name].Config.from_disk
     expected, run = (hogzoo.train(name, data, **settings) for data in (memory, disk))
     assert [e.loss for e in run.history] == pytest.approx([e.loss for e in expected.history], 1e-3)
     assert (run.val_score, run.test_score) == (expected.val_score, expected.test_score)
