@@ -166,3 +166,15 @@ def test_loops_and_reverse_edges_do_not_hide_a_subgraphs_nodes():
     part = dgl.add_self_loop(dgl.add_reverse_edges(graph.subgraph(range(2, 12))))
     notes = hogzoo.predict(hogzoo.train("label-prop", part, epochs=1), graph).notes
     assert "10 of 12 nodes were in the training graph" in notes[-1]
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_arrays_are_predicted_with_the_direction_of_training(tmp_path, directed):
+    """Left alone, a DGLGraph keeps one-way edges, and an .npz file does not."""
+    source = dgl.graph((IDS, NEXT))
+    source.ndata["label"] = torch.tensor(IDS % 2)
+    if directed:
+        source = tmp_path / "ring.npz"
+        np.savez(source, edges=np.column_stack([IDS, NEXT]), y=IDS % 2)
+    run = hogzoo.train("gcn", hogzoo.load(source, directed=directed), epochs=1)
+    assert torch.equal(hogzoo.predict(run, source).values, hogzoo.predict(run).values)
