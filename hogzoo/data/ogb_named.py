@@ -31,6 +31,7 @@ def read_ogb(name: str) -> RawData:
         raw = read_ogb_folder(folder, ReadOptions(on_disk=False))
     except DataError as error:
         raise DataError(f"{error} {advice}") from error
+    assert isinstance(raw, RawData)  # nothing is left on disk
     if raw.splits is None:
         raise DataError(f"{folder}: missing split/{details['split']}. {advice}")
     return replace(raw, undirected=details["add_inverse_edge"] == "True", ogb_evaluator=name)
