@@ -33,6 +33,9 @@ from hogzoo.errors import SettingError, TrainingError
 from hogzoo.kernels.memory import gigabytes
 from hogzoo.training.processes import Processes, own_address
 
+# The server and the client each hold further copies of an answer.
+_BYTES_AT_ONCE = 1 << 23
+
 
 def _unfilled(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """Never written, so the server's copy of it into shared memory needs no second part."""
@@ -153,9 +156,11 @@ class Cluster:
     def pull(self, name: str, ids: Tensor) -> Tensor:
         with self.connection():
             table = self._tables[name]
-            if not len(ids):
-                return torch.empty(0, *table.shape[1:], dtype=table.dtype)
-            return table[ids.contiguous()]
+            rows = torch.empty(len(ids), *table.shape[1:], dtype=table.dtype)
+            count = max(1, _BYTES_AT_ONCE // (prod(table.shape[1:]) * table.dtype.itemsize))
+            for first in range(0, len(ids), count):
+                rows[first : first + count] = table[ids[first : first + count].contiguous()]
+            return rows
 
     @contextmanager
     def connection(self) -> Iterator[Any]:
