@@ -101,7 +101,7 @@ class _ReadsTypes:
 
     def __call__(self, source: Source) -> bool:
         graph = source.graph
-        counts = {
+        counts: dict[str, Any] = {
             name: int(fields[key].max()) + 1
             for name, fields, key in (
                 ("edge_types", graph.edata, dgl.ETYPE),

@@ -11,8 +11,7 @@ class GraphSAGE(Stack):
     Hamilton, Ying and Leskovec, "Inductive Representation Learning on Large Graphs", NeurIPS 2017.
 
     As in DGL and PyG, the two terms are added; the authors' code concatenates them, and scales the
-    last layer's rows to unit length. Presets are the tuned settings of Luo, Shi and Wu, NeurIPS
-    2024.
+    last layer's rows to unit length.
     """
 
     class Config(Stack.Config):
