@@ -226,7 +226,9 @@ def _read_whole(
             relation = (ONE_TYPE, relation[1], ONE_TYPE) if is_named else ONE_RELATION
         if len(relation) != 3 or relation in edges or not {relation[0], relation[2]} <= {*nodes}:
             raise DataError(f"{folder / METADATA}: {entry.type!r} is not source:name:target.")
-        parts = [part[:2] for part in edge_list.parts(total)] or [np.empty((2, 0), np.int64)]
+        parts = [np.stack(part[:2]) for part in edge_list.parts(total)] or [
+            np.empty((2, 0), np.int64)
+        ]
         sources, targets = np.concatenate(parts, 1)
         edges[relation] = Edges(sources, targets, arrays("edge", entry.type))
     return read_arrays(str(folder), nodes, edges, options)

@@ -100,9 +100,10 @@ def mapped(folder: Folder, options: ReadOptions) -> Dataset:
         raise DataError(f"{folder.features} has {len(features):,} rows for {count:,} nodes.")
     require_memory(BYTES_FOR_A_NODE * count, f"{name}, with {count:,} nodes,", "Free some memory.")
     notes = [*folder.notes, ON_DISK_NOTE]
+    splits: tuple[Split, ...] = ()
     if options.predicting:
         curves = dict(options.saved.matrix.curves) if options.saved and options.saved.matrix else {}
-        labels, names, splits = torch.full((count,), -1), None, ()
+        labels, names = torch.full((count,), -1), None
     else:
         curves = fit_wild_columns(features.sample().astype(np.float64))
         labels, names = _targets(name, folder, options)

@@ -63,6 +63,36 @@ def test_size_decides_and_weights_keep_a_graph_in_memory(tmp_path, monkeypatch):
         hogzoo.load(tmp_path, on_disk=True)
 
 
+def test_several_types_are_read_into_memory(tmp_path):
+    made = folders.graph()
+    np.save(tmp_path / "writes.npy", [[0, 4], [7, 9]])
+
+    def change(metadata):
+        graph, writes = metadata["graph"], {"format": "numpy", "path": "writes.npy"}
+        graph["nodes"] = [{"type": "author", "num": 5}, {"type": "paper", "num": 300}]
+        graph["edges"][0]["type"] = "paper:cites:paper"
+        graph["edges"].append(writes | {"type": "author:writes:paper"})
+        sets = [metadata["tasks"][0][name] for name in ("train_set", "validation_set", "test_set")]
+        for (entry,) in (metadata["feature_data"], *sets):
+            entry["type"] = "paper"
+
+    data = hogzoo.load(folders.write_dgl(tmp_path, made, change=change))
+    assert data.node_types == ("author", "paper")
+    assert data.graph.has_edges_between([0, 4], [12, 14]).all()
+    assert (nodes := data.split(0).val - 5).tolist() == sorted(made.sets[1])
+    assert data.labels[nodes + 5].tolist() == made.labels[nodes].tolist()
+    with pytest.raises(SettingError, match="several types"):
+        hogzoo.load(tmp_path, on_disk=True)
+
+
+def test_rows_of_a_file_larger_than_memory_are_asked_for_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr("hogzoo.disk.features.total_memory", lambda: 1000)
+    data = hogzoo.load(folders.write_ogb(tmp_path, made := folders.graph()), on_disk=True)
+    mapping, start = data.features._paged
+    assert mapping[start : start + 48] == made.features[0].tobytes()
+    assert_holds(data, made)
+
+
 def test_torch_files_and_labels_among_the_features(tmp_path):
     made = folders.graph()
     torch.save(torch.from_numpy(made.features), tmp_path / "x.pt")
