@@ -83,8 +83,6 @@ class Needs:
     """For each class, how many values a node's state holds between steps, with its label inputs."""
     after_training: bool = False
     """Whether ``Model.after_training`` has work to do. That takes the whole graph in memory."""
-    fanouts: tuple[int, ...] = ()
-    """The model's own default for sampled training, input step first."""
     picks_features: bool = False
     """Whether a mini-batch's dense ``x`` may be ``Picked``, which only hogzoo's layers take."""
 
