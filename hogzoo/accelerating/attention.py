@@ -31,6 +31,12 @@ def _project(conv: Any, module: nn.Module, feat: Tensor) -> Tensor:
     return call_dense(module, feat).view(len(feat), conv._num_heads * conv._out_feats)
 
 
+def _fit_heads(conv: Any, like: Tensor, *scorers: Tensor) -> bool:
+    """DGL would broadcast a scorer of another shape, and the kernels would read past its end."""
+    shape = 1, conv._num_heads, conv._out_feats
+    return fits(like, *scorers) and all(scorer.shape == shape for scorer in scorers)
+
+
 def _shares(
     graph: dgl.DGLGraph, heads: int, slope: float, theirs: Tensor, own: Tensor, scorer: Any
 ) -> Tensor:
@@ -57,7 +63,11 @@ def gat(
     if call is None or not is_plain(conv.leaky_relu, nn.LeakyReLU):
         return None
     left, right, bias = conv.attn_l, conv.attn_r, conv.bias if conv.has_explicit_bias else None
-    if not fits(call.src, left, right, bias) or (call.dst is None and not hasattr(conv, "fc")):
+    if not _fit_heads(conv, call.src, left, right) or not fits(call.src, bias):
+        return None
+    if bias is not None and bias.shape != (left.numel(),):
+        return None
+    if call.dst is None and not hasattr(conv, "fc"):
         return None
     heads, slope, edges = conv._num_heads, conv.leaky_relu.negative_slope, call.graph
     src, dst = call.both_ends(conv.feat_drop)
@@ -89,7 +99,7 @@ def gatv2(conv: Any, graph: dgl.DGLGraph, feat: Any, get_attention: bool = False
     if (
         call is None
         or not is_plain(conv.leaky_relu, nn.LeakyReLU)
-        or not fits(call.src, scorer := conv.attn)
+        or not _fit_heads(conv, call.src, scorer := conv.attn)
     ):
         return None
     src, dst = call.both_ends(conv.feat_drop)

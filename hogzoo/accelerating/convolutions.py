@@ -40,6 +40,11 @@ def _propagate(call: Call, feat: Tensor, weights: Tensor | None, *others: Any) -
     return step(partial(propagate_linear, call.graph), *inputs)
 
 
+def _may_change(feat: Tensor, width: int) -> bool:
+    """Whether ``feat += conv(graph, feat)`` may follow, so that ``feat`` must not be saved."""
+    return type(feat) is Tensor and feat.shape[1] == width and torch.is_grad_enabled()
+
+
 def _then(out: Tensor, *functions: Any) -> Tensor:
     for function in functions:
         out = out if function is None else function(out)
@@ -65,6 +70,9 @@ def graph_conv(
     weights = call.weights(("out", source_power), power)
     if weight is None:
         return _then(_sum(call, call.src, weights, bias), conv._activation)
+    if _may_change(call.src, weight.shape[1]):
+        src = call.src.clone() if weights is not None and weights.requires_grad else call.src
+        return _then(product(_sum(call, src, weights), weight, bias), conv._activation)
     return _then(_propagate(call, call.src, weights, weight, None, bias), conv._activation)
 
 
@@ -155,7 +163,7 @@ def tag_conv(conv: Any, graph: dgl.DGLGraph, feat: Any, edge_weight: Any = None)
         for weight in reversed(others[:-1]):
             out = _sum(call, out, weights, product(feat, weight))
         return _then(_sum(call, out, weights, product(feat, first, bias)), conv._activation)
-    out = product(feat, first, bias)
+    out = product(feat.clone() if _may_change(feat, first.shape[1]) else feat, first, bias)
     for weight in others:
         feat = _sum(call, feat, weights)
         out = product(feat, weight, out)

@@ -33,6 +33,8 @@ def fits(like: Tensor, *tensors: Any) -> bool:
             and tensor.layout == torch.strided
             and tensor.dtype == like.dtype
             and tensor.device == like.device
+            # It could not be saved for the backward pass, where DGL often saves a scaled copy.
+            and not (tensor.is_inference() and torch.is_grad_enabled())
         )
         for tensor in tensors
     )

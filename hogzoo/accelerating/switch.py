@@ -139,10 +139,18 @@ _holders: set["Acceleration"] = set()
 _originals: dict[tuple[Any, str], Any] = {}
 
 
+def _is_dgls(function: Function) -> bool:
+    """A route stands in for DGL's code only, not for what a user has put in its place."""
+    return getattr(function, "__globals__", {}).get("__name__", "").startswith("dgl.")
+
+
 def _install() -> None:
     for place in (*_ROUTES, *_WRAPPERS):
         owner, name = place
-        original = _originals[place] = vars(owner)[name]
+        original = vars(owner)[name]
+        if place in _ROUTES and not _is_dgls(original):
+            continue
+        _originals[place] = original
         ours = _route(_ROUTES[place], original) if place in _ROUTES else _WRAPPERS[place](original)
         setattr(owner, name, ours)
     set_process_pool(BufferPool(_MOST_IDLE_BYTES))

@@ -1,5 +1,7 @@
 """DGL's layers give the same values, gradients and errors in their fused forms."""
 
+from functools import wraps
+
 import dgl
 import pytest
 import torch
@@ -233,3 +235,55 @@ def test_a_reversible_layer_can_free_tensors_that_the_kernels_saw():
     expected = gradient()
     with hogzoo.accelerate():
         torch.testing.assert_close(gradient(), expected)
+
+
+@pytest.mark.parametrize(
+    ("make", "is_weighted"),
+    [
+        (lambda: dglnn.GraphConv(6, 6), False),
+        (lambda: dglnn.GraphConv(6, 6), True),
+        (lambda: dglnn.TAGConv(6, 6), False),
+        (lambda: dglnn.SAGEConv(6, 6, "gcn"), False),
+        (lambda: dglnn.SGConv(6, 6), False),
+        (lambda: dglnn.GINConv(nn.Linear(6, 6)), False),
+        (LAYERS["appnp"], False),
+    ],
+)
+def test_a_residual_added_in_place(make, is_weighted):
+    graph, layer, x = GRAPHS["graph"](), built(make), random(14, 6)
+    extra = {"edge_weight": random(graph.num_edges())} if is_weighted else {}
+
+    def residual():
+        hidden = 2 * x
+        hidden += layer(graph, hidden, **extra)
+        return hidden
+
+    assert compare(residual, [x, *extra.values(), *layer.parameters()]) - PRIMITIVES
+
+
+@pytest.mark.parametrize("name", ["gcn", "tag", "sg"])
+def test_training_on_features_from_inference_mode(name):
+    with torch.inference_mode():
+        feat = torch.linspace(-1, 1, 14 * 6).view(14, 6)
+    check(built(LAYERS[name]), GRAPHS["graph"](), feat)
+
+
+@pytest.mark.parametrize(("name", "part"), [("gatv2", "attn"), ("gat", "attn_l")])
+def test_one_scorer_for_all_heads(name, part):
+    graph, layer = GRAPHS["graph"](), built(LAYERS[name])
+    setattr(layer, part, nn.Parameter(random(1, 1, 4).detach()))
+    check(layer, graph, features(graph))
+
+
+def test_a_forward_that_the_user_patched_still_runs(monkeypatch):
+    graph, layer, forward = GRAPHS["graph"](), built(LAYERS["gcn"]), dglnn.GraphConv.forward
+    monkeypatch.setattr(dglnn.GraphConv, "forward", wraps(forward)(lambda *given: -forward(*given)))
+    check(layer, graph, features(graph))
+
+
+def test_a_cpu_graph_under_another_default_device():
+    graph, layer, x = GRAPHS["graph"](), built(LAYERS["gat"]), random(14, 6)
+    expected = layer(graph, x)
+    with hogzoo.accelerate(), torch.device("meta"):
+        found = layer(graph, x)
+    torch.testing.assert_close(found, expected)

@@ -93,7 +93,7 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
         return torch.from_numpy(pool.array(shape, element, size))
     if size >= _HUGE_PAGES_FROM:
         return torch.from_numpy(np.ndarray(shape, element, *_aligned(size)))
-    return torch.empty(shape, dtype=dtype)
+    return torch.empty(shape, dtype=dtype, device="cpu")
 
 
 def aligned_array(*shape: int) -> np.ndarray:
