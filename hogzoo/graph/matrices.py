@@ -6,7 +6,10 @@ import scipy.sparse as sp
 
 from hogzoo.core.needs import WEIGHT
 from hogzoo.errors import SettingError
-from hogzoo.graph.bridge import in_any_format
+from hogzoo.graph.bridge import cached_on, in_any_format
+
+# A model's transforms each ask for the matrix, which matters where few nodes are then scored.
+_MOST_KEPT_EDGES = 2_000_000
 
 
 def adjacency(
@@ -17,6 +20,14 @@ def adjacency(
     With ``weighted``, an entry is the largest ``edata["weight"]`` among the edges that it stands
     for, in float64. Weights that are all equal say nothing, so they give the 0/1 matrix.
     """
+    is_small = type(graph) is dgl.DGLGraph and graph.num_edges() <= _MOST_KEPT_EDGES
+    if is_small and graph.is_homogeneous and not (weighted and WEIGHT in graph.edata):
+        key = "adjacency", directed
+        return cached_on(graph, key, lambda: _adjacency(graph, directed, False)).copy()
+    return _adjacency(graph, directed, weighted)
+
+
+def _adjacency(graph: dgl.DGLGraph, directed: bool, weighted: bool) -> sp.csr_array:
     destinations, sources, weights, _ = proper_edges(graph, weighted)
     shape = (graph.num_nodes(),) * 2
     if weights is None:
