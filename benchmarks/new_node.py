@@ -39,7 +39,7 @@ def main(models: str, nodes: int) -> None:
             "predict": partial(values, hogzoo.predict, run, grown),
         }
         np.testing.assert_allclose(*(side() for side in sides.values()), atol=1e-4)
-        times = ", ".join(f"{name} {1000 * time:.0f} ms" for name, time in race(sides).items())
+        times = ", ".join(f"{name} {time:.0f} ms" for name, time in race(sides).items())
         print(f"{model}: {times}", flush=True)
 
 

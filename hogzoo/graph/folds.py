@@ -3,7 +3,7 @@
 Saved runs compute these again, so a change here would alter their predictions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -74,6 +74,12 @@ class SpreadLabels:
     twins: bool
     directed: bool
     scale: float
+    by_fold: bool = True
+
+    @property
+    def for_unlabelled(self) -> "SpreadLabels":
+        """One pass in place of one for each fold, with no votes for the training nodes."""
+        return replace(self, by_fold=False)
 
     @property
     def sets(self) -> int:
@@ -86,7 +92,8 @@ class SpreadLabels:
         fold, count = self.folds(source, labels, task), self.folds.count
         rows = torch.cat([centred(task, labels), present(task, labels)], 1)
         sums = torch.zeros(self.sets, *rows.shape)
-        for number in range(count):
+        fold = fold if self.by_fold else fold.clamp(max=0)
+        for number in range(count if self.by_fold else 1):
             spread = given = rows * (fold == number)[:, None]
             share = torch.where(fold >= 0, (fold != number) * count / (count - 1), 1.0)[:, None]
             for total in sums[: self.hops]:

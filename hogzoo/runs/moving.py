@@ -1,5 +1,8 @@
 """A model's weights on another graph's problem."""
 
+from copy import copy
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -37,8 +40,7 @@ class Moved:
         per_edge = set(self._original.edge_parameters().values())
         weights = self._original.state_dict(keep_vars=True)
         for name in self._original.node_buffers():
-            weights[name] = weights[name][self._origin]
-            weights[name][self._origin == NEW] = 0
+            weights[name] = _rows_of(weights[name], self._origin)
         return {name: None if weight in per_edge else weight for name, weight in weights.items()}
 
     def _copy_pairs(self) -> None:
@@ -47,6 +49,29 @@ class Moved:
             is_known = self.pairs[name] != NEW
             found = learned[name].detach()[self.pairs[name][is_known]]
             table.data[is_known] = found.to(table.device)
+
+
+def with_rows_of(model: Model, origin: Tensor) -> Model:
+    """A model without edge parameters, for such a graph. It shares the original's weights."""
+    for name in model.node_buffers():
+        model = _with_buffer(model, name, _rows_of(model.get_buffer(name), origin))
+    return model
+
+
+def _with_buffer(module: Any, path: str, value: Tensor) -> Any:
+    """A shallow copy: building the model again would take longer than scoring a node."""
+    module, (name, _, rest) = copy(module), path.partition(".")
+    if rest:
+        module._modules = module._modules | {name: _with_buffer(module._modules[name], rest, value)}
+    else:
+        module._buffers = module._buffers | {name: value}
+    return module
+
+
+def _rows_of(buffer: Tensor, origin: Tensor) -> Tensor:
+    rows = buffer[origin]
+    rows[origin == NEW] = 0
+    return rows
 
 
 def _old_pairs(old: Relation, new: Relation, origin: Tensor) -> Tensor:

@@ -42,6 +42,11 @@ class _OfSomeNodes(Prediction):
         raise SettingError("For the pairs, give the whole tables to predict.")
 
 
+class _ForUnlabelled(Preparer):
+    def _form(self, transform: Any) -> Any:
+        return getattr(transform, "for_unlabelled", transform)
+
+
 def predict_new(
     run: Run | Location, *, nodes: Any, edges: Any = None, **reading: Any
 ) -> Prediction:
@@ -67,10 +72,8 @@ def predict_new(
     is_dropped = _checked(
         given, known, is_row, reading.get("unlisted", (old.encoding or {}).get("unlisted"))
     )
-    if dgl.NTYPE in given.graph.ndata:  # a known node's stand-in is of no type that matters
-        given.graph.ndata[dgl.NTYPE][(known != NEW) | is_dropped] = given.graph.ndata[dgl.NTYPE][
-            0
-        ].item()
+    if (types := given.graph.ndata.get(dgl.NTYPE)) is not None:
+        types[(known != NEW) | is_dropped] = int(types[0])  # only new nodes' types matter
     given = in_terms_of(old, given, needs.uses_weights, needs.uses_types)
 
     grown = _grown(old, given, known, (known == NEW) & ~is_dropped)
@@ -79,7 +82,9 @@ def predict_new(
     plan = run.plan
     if needs.layer_wise and not needs.whole_graph:  # then only the neighbourhood is computed
         plan = replace(plan, batch_size=plan.batch_size or DEFAULT_BATCH_SIZE)
-    model, problem = moved_onto(run, Preparer(grown), origin, known_labels(run, origin), plan, [])
+    model, problem = moved_onto(
+        run, _ForUnlabelled(grown), origin, known_labels(run, origin), plan, []
+    )
     rows = old.num_nodes + torch.arange(int(is_row.sum()))
     return _OfSomeNodes(run, Transfer(model, problem, plan, grown, rows, given.notes))
 

@@ -12,7 +12,7 @@ from hogzoo.data.parts import part_of
 from hogzoo.data.prediction import without_positions
 from hogzoo.errors import DataError, SettingError
 from hogzoo.runs.matching import NEW, in_terms_of, is_same_graph, same_ids, same_nodes
-from hogzoo.runs.moving import Moved
+from hogzoo.runs.moving import Moved, with_rows_of
 from hogzoo.runs.trained import Trained
 from hogzoo.sampling import Problem
 from hogzoo.training import BatchPlan, Preparer, plan_for_scoring
@@ -84,9 +84,8 @@ def moved_onto(
     if FOLD in problem.needs.label_inputs:  # a node stays in the fold that it was trained in
         before = run.problem.inputs[FOLD][origin].masked_fill_(origin == NEW, -1)
         problem.inputs[FOLD] = before.where(before >= 0, problem.inputs[FOLD])
-    is_tied = run.model.edge_parameters() or run.model.node_buffers()
-    if not is_tied and plan.device == run.plan.device:
-        return run.model, problem
+    if not run.model.edge_parameters() and plan.device == run.plan.device:
+        return with_rows_of(run.model, origin), problem
     moved = Moved(run.model, run.problem, problem, origin, preparer.sizes(problem))
     for places in moved.pairs.values():
         kept = int((places != NEW).sum())
