@@ -48,8 +48,10 @@ def torchrun(*arguments):
 
 
 def test_two_processes_reach_one_processs_accuracy_and_only_the_first_writes():
-    done = torchrun(*TRAIN, "--epochs", "20", "--splits", "0,1")
-    alone = hogzoo.train_splits(splits=[0, 1], epochs=20, batch_size=64, device="cpu", **SMALL)
+    done = torchrun(*TRAIN, "--epochs", "20", "--splits", "0,1", "--seeds", "0,1,2")
+    alone = hogzoo.train_splits(
+        splits=[0, 1], seeds=[0, 1, 2], epochs=20, batch_size=64, device="cpu", **SMALL
+    )
     together = json.loads(done.stdout)
     assert done.stderr.count("in 2 processes") == 1
     assert "find_unused_parameters" not in done.stderr
