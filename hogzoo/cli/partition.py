@@ -36,7 +36,7 @@ def partition(
     tables: dict[str, Any],
     split_seed: int | None,
     models: list[str] | None,
-    settings: dict[str, str],
+    settings: dict[str, Any],
     **options: Any,
 ) -> str:
     """Divide a graph among machines, in DGL's partition format."""

@@ -75,7 +75,7 @@ class DiskPairs(RowRelation):
         held = copy(self)
         held._learned, held.size = np.zeros_like(self._learned), 1
         room = max(self._limit, LEAST_LEARNED)
-        rows, visits = nodes, np.ones(len(nodes))
+        rows, visits = nodes, np.ones(len(nodes), np.int64)
         for step in range(steps):
             sizes = self._most_pairs(rows)
             kept = np.arange(len(rows))

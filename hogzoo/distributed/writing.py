@@ -82,8 +82,9 @@ class PartitionWriter:
     def _dense(self, rows: Tensor | SparseRows, nodes: Tensor) -> Tensor:
         size = 4 * len(nodes) * np.prod(rows.shape[1:], dtype=float)
         require_memory(size, "One part's dense rows", "Ask for more parts.")
-        is_coo = isinstance(rows, Tensor) and rows.is_sparse
-        return take_rows(SparseRows.from_tensor(rows) if is_coo else rows, nodes).to_dense()
+        if isinstance(rows, Tensor) and rows.is_sparse:
+            rows = SparseRows.from_tensor(rows)
+        return take_rows(rows, nodes).to_dense()
 
     def __contains__(self, key: str) -> bool:
         return key in self._prepared

@@ -130,7 +130,7 @@ class Table(Fitted, Model):
 
     def step(self, index: int, step: Step, state: State) -> State:
         hop = self._second_hop if index else self._first_hop
-        after, parts = {}, [step.dst(state["table"])]
+        after, parts = State(), [step.dst(state["table"])]
         for number, (csr, weight) in enumerate(self._edge_sets(step)):
             parts += hop(number, csr, weight, state, after)
         if not index:
@@ -219,7 +219,7 @@ def _projection(sample: Any, order: np.ndarray, spread: np.ndarray, is_rare: np.
 
 def _ridge_folds(inputs: State) -> Tensor:
     """Those of a model that this is a part of, which then scores training nodes out of fold."""
-    return inputs.get(FOLD, inputs["voting fold"])
+    return inputs[FOLD if FOLD in inputs else "voting fold"]
 
 
 def _backend(rows: Tensor) -> str:

@@ -306,7 +306,7 @@ class HOGPlus(Model):
         if left <= config.layers:
             # Any earlier than the last layer, the votes would carry a node's label back to it.
             votes = self.read_votes(step.dst(state["votes"])) if left == 1 else None
-            after["x"] = self.layers[-left].advance(step, means, state["x"], votes)
+            after["x"] = cast(Layer, self.layers[-left]).advance(step, means, state["x"], votes)
         if left <= 2 and self.trees and self._asks(TREES):
             after |= _marked(self.trees.step(2 - left, step, _unmarked(state)))
             state = {name: rows for name, rows in state.items() if not name.startswith(_OF_TREES)}

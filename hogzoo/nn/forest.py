@@ -179,7 +179,7 @@ class _Member:
 
     def grow(self) -> None:
         if self.booster is not None:
-            self.booster.update(fobj=self._derivatives)
+            self.booster.update(fobj=self._derivatives)  # type: ignore[arg-type]
 
     def validation_sums(self) -> Tensor:
         found = [torch.zeros(self.held, self.forest.outputs)]

@@ -1,5 +1,7 @@
 """Choosing in-edges and numbering their sources. Serial, so safe in forked loader workers."""
 
+from typing import Any
+
 import numba
 import numpy as np
 
@@ -60,7 +62,7 @@ def renumber(nodes: Array, ends: Array, positions: Array, grow: bool) -> tuple[A
     # Without branches, which would be guessed wrong half of the time.
     for at, node in enumerate(ends):
         listed[known] = node
-        position = min(np.int64(positions[np.uint64(node)]), known)
+        position: Any = min(np.int64(positions[np.uint64(node)]), known)
         position = position if listed[np.uint64(position)] == node else known
         if grow:
             local[at], positions[np.uint64(node)] = position, position

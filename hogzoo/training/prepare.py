@@ -120,7 +120,7 @@ class Preparer:
         data = self.data
         x = self._source("none").features
         density = x.values.numel() / prod(x.shape) if isinstance(x, SparseRows) else None
-        types = (len(names) if names else 1 for names in (data.edge_types, data.node_types))
+        types = len(data.edge_types or [None]), len(data.node_types or [None])
         return Sizes(
             data.num_features, data.num_classes, data.num_nodes, edges, data.task, *types, density
         )

@@ -23,6 +23,7 @@ _NUMPY_TYPE: dict[torch.dtype, np.dtype] = {
 _CACHE_LINE = 64
 _RECYCLED_FROM = 1 << 17
 _HUGE_PAGES_FROM = 1 << 22
+_LENT_FROM = 1 << 24
 
 
 class BufferPool:
@@ -47,6 +48,10 @@ class BufferPool:
         # Four sizes to an octave, so that mini-batches of nearly equal size share buffers.
         step = 1 << (size.bit_length() - 3)
         capacity = -(-size // step) * step
+        if size >= _LENT_FROM and not self._free[capacity]:
+            # Else a last, smaller batch would hold a second set of buffers beside the idle one.
+            larger = (room for room, free in [*self._free.items()] if free and room > capacity)
+            capacity = min((room for room in larger if room <= 3 * capacity), default=capacity)
         try:
             buffer = self._free[capacity].pop()
             self._idle -= capacity
