@@ -38,13 +38,15 @@ def uneven_graph(nodes: int, edges: int) -> dgl.DGLGraph:
     return dgl.add_self_loop(dgl.to_bidirected(dgl.graph(tuple(ends.view(2, -1)), num_nodes=nodes)))
 
 
-def both_sides(run: Callable[[], object], seconds: float) -> dict[str, float]:
-    """Time ``run``, once it gives the same tensors either way under one seed."""
+def both_sides(
+    run: Callable[[], object], seconds: float, checked: Callable[[], object] | None = None
+) -> dict[str, float]:
+    """Time ``run``, once it (or ``checked``) gives the same tensors either way under one seed."""
 
     def seeded() -> object:
         torch.manual_seed(0)
         dgl.seed(0)
-        return run()
+        return (checked or run)()
 
     expected = seeded()
     with hogzoo.accelerate():

@@ -85,8 +85,10 @@ def main(nodes: int, edges: int, seconds: float) -> None:
     for name, make in MODELS.items():
         for mode, batches in (("full-batch", whole), ("sampled", sampled)):
             model = make()
-            epoch = epoch_of(model, batches(len(model.convs)))
-            results[f"{name}, {mode}"] = both_sides(epoch, seconds)
+            draw = batches(len(model.convs))
+            # On several threads DGL's sampler does not repeat a seed, so one draw is checked.
+            epoch, replay = epoch_of(model, draw), epoch_of(model, list(draw()).copy)
+            results[f"{name}, {mode}"] = both_sides(epoch, seconds, replay)
     sizes = f"{nodes:,} nodes, {graph.num_edges():,} edges, {len(train):,} training nodes"
     report(f"A training epoch, with any sampling; {sizes}", results, ["DGL"])
 

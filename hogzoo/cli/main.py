@@ -33,7 +33,7 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def main() -> None:
-    """Graph neural networks for node classification, on DGL."""
+    """Graph neural networks for node classification and regression, on DGL."""
 
 
 for command in (

@@ -28,6 +28,7 @@ def train(model: Any = None, data: Any = "demo", *, split: int = 0, **options: A
     return train_splits(model, data, splits=[split], **options).runs[0]
 
 
+@torch.inference_mode(False)
 def train_splits(
     model: Any = None,
     data: Any = "demo",
@@ -71,7 +72,6 @@ def train_splits(
     return carry_out(request, data, splits, chosen, presets, out, resume, overwrite, progress)
 
 
-@torch.inference_mode(False)
 def carry_out(
     request: Request,
     data: Any,

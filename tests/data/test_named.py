@@ -127,7 +127,7 @@ def test_list_names_each_set_with_its_metric():
         ("Cora", "Did you mean 'cora'"),
         ("absent.npz", "no file or folder"),
         ("absent/folder", "no file or folder"),
-        (__file__, "expected a folder in OGB's layout, or a folder of tables"),
+        (__file__, "expected .*a folder in OGB's layout, or a folder of tables"),
         (3, "of type int"),
     ],
 )

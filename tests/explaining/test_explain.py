@@ -140,7 +140,7 @@ def test_sections_that_do_not_apply_are_left_out(name, graph, sections):
     found = hogzoo.explain(hogzoo.train(name, graph, **QUICK | epochs), node=3)
     page = read_page(explanation_page(found).html())
     scored = "Confusion matrix", "Precision and recall", "Calibration"
-    assert page.headings == [*sections, *scored, "Node 3", "Settings"]
+    assert page.headings == [*sections, *scored, "Columns", "Node 3", "Settings"]
     assert "The 6 validation nodes." in page.texts
     with pytest.raises(SettingError, match="no values on held-out pairs"):
         figures.pair_figure(found)
@@ -196,12 +196,12 @@ def test_numbers_and_several_labels_get_their_own_pictures(name, batch_size):
         return labels
 
     run, found, page = explained(several)
-    assert page.headings[-5:-2] == ["Labels", "Precision and recall", "Calibration"]
+    assert page.headings[-6:-3] == ["Labels", "Precision and recall", "Calibration"]
     areas = [metrics.average_precision_score(*found.scored.column(n)[::-1]) for n in range(3)]
     assert np.mean(areas) == pytest.approx(run.test_score)
 
     run, found, page = explained(lambda x: 5000 + 1000 * x[:, 0].double())
-    assert page.headings[-3] == "Residuals"
+    assert page.headings[-4] == "Residuals"
     test, predicted, node = run.data.splits[0].test, run.predict()[:, 0], int(found.node.id)
     drawn = figures.residual_figure(found).axes[1].collections[0].get_offsets()[:, 1]
     residuals = (run.data.labels - predicted)[test].tolist()
@@ -226,4 +226,4 @@ def test_a_refitted_run_shows_no_node_as_held_out():
     found = hogzoo.explain(run)
     assert (found.pairs, found.scored, found.confusion, found.projection) == ({}, None, None, None)
     assert {each.part for each in (found.node, *found.node.influences.neighbours)} == {"train"}
-    assert read_page(explanation_page(found).html()).headings[-3] == "Learning curves"
+    assert read_page(explanation_page(found).html()).headings[-4] == "Learning curves"

@@ -117,7 +117,7 @@ def command(tmp_path, monkeypatch):
 def train_on_files(command, nodes, edges):
     nodes.to_csv("nodes.csv", index=False)
     edges.to_csv("edges.csv", index=False)
-    assert command("train --data . --epochs 2 --out run").exit_code == 0
+    assert command("train --model hog-gcn --data . --epochs 2 --out run").exit_code == 0
 
 
 def test_text_stays_text_in_csv_and_as_typed_in_parquet(command):

@@ -48,8 +48,9 @@ def test_several_splits_are_the_single_runs_with_their_mean_and_deviation():
 
 @pytest.mark.parametrize("batch_size", [0, 4])
 def test_a_loss_that_turns_nan_stops_with_a_message(batch_size):
+    graph = labelled(GRAPHS["random"]())
     with pytest.raises(HogzooError, match="NaN or infinite in epoch"):
-        hogzoo.train(data=labelled(GRAPHS["random"]()), lr=1e30, batch_size=batch_size, **SMALL)
+        hogzoo.train("hog-gcn", graph, lr=1e30, batch_size=batch_size, **SMALL)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ SMALL = {"hidden": 8, "mlp_hidden": 8, "device": "cpu"}
 
 @pytest.fixture(scope="module")
 def run():
-    return hogzoo.train(data=labelled(GRAPHS["random"]()), epochs=3, **SMALL)
+    return hogzoo.train("hog-gcn", labelled(GRAPHS["random"]()), epochs=3, **SMALL)
 
 
 def contents(folder):
@@ -164,7 +164,7 @@ def test_a_checkpoint_is_not_mixed_with_other_choices(tmp_path, monkeypatch):
         ({"resume": True, "lr": 0.5}, r"lr \(it was"),
         ({"resume": True, "seed": 1}, "choices: seed"),
         ({"resume": True, "batch_size": 9}, "batch size"),
-        ({"resume": True, "data": hogzoo.generate(seed=5)}, "choices: data"),
+        ({"resume": True, "model": "hog-gcn", "data": hogzoo.generate(seed=5)}, "choices: data"),
     ]:
         with pytest.raises(HogzooError, match=cause):
             hogzoo.train_splits(**options | change)

@@ -22,7 +22,9 @@ def list_text(table: Table, name: str) -> Column:
 
 
 def is_bracketed(column: Column) -> bool:
-    return bool(pc.all(pc.match_substring_regex(column, r"(?s)^(\[.*\]|\{[^:]*\})$")).as_py())
+    pattern = r"(?s)^(\[.*\]|\{[^:]*\})$"
+    first = pc.all(pc.match_substring_regex(column[:100], pattern)).as_py()
+    return first is not False and bool(pc.all(pc.match_substring_regex(column, pattern)).as_py())
 
 
 def items(cell: str, separator: str) -> list[str]:

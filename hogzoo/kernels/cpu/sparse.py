@@ -118,8 +118,8 @@ def _reorder(order: Tensor | None, values: Tensor, to_slots: bool) -> Tensor:
 
 
 def lanes_for(width: int) -> int:
-    """Few lengths of vector serve all widths, since each is compiled apart."""
-    return 48 if 32 < width <= 48 else max(1 << (width - 1).bit_length(), 4)
+    """A power of two: each length is compiled apart, and LLVM splits the others badly."""
+    return max(1 << (width - 1).bit_length(), 4)
 
 
 def _gather(
