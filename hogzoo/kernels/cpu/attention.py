@@ -39,14 +39,14 @@ def structure_arrays(
     return indptr.numpy(), sources, sources[:0] if order is None else order.numpy()
 
 
-def _lanes_for(count: int, most: int) -> int:
+def lanes_up_to(count: int, most: int) -> int:
     return min(1 << (count - 1).bit_length(), most)
 
 
 def head_lanes(heads: int, columns: int) -> tuple[int, int]:
     """The length of a vector, and how many whole heads it holds; or one, for some columns of it."""
-    each = _lanes_for(columns // heads, LANES)
-    group = _lanes_for(heads, LANES // each) if each * heads == columns else 1
+    each = lanes_up_to(columns // heads, LANES)
+    group = lanes_up_to(heads, LANES // each) if each * heads == columns else 1
     return each * group, group
 
 
@@ -147,7 +147,7 @@ def softmax(
 ) -> Tensor:
     entries, heads = indices.shape[0], scores.shape[1]
     out, array = empty(entries, heads, dtype=scores.dtype), view(scores)
-    _softmax_kernel(NUMBA_TYPE[scores.dtype], _lanes_for(heads, _MOST_HEADS_AT_ONCE))(
+    _softmax_kernel(NUMBA_TYPE[scores.dtype], lanes_up_to(heads, _MOST_HEADS_AT_ONCE))(
         *structure_arrays(indptr, indices, order),
         array,
         array[:0] if own is None else view(own),
@@ -170,7 +170,7 @@ def softmax_backward(
 ) -> Tensor:
     entries, heads = shares.shape
     out, array = empty(entries, heads, dtype=shares.dtype), view(shares)
-    _softmax_backward_kernel(NUMBA_TYPE[shares.dtype], _lanes_for(heads, _MOST_HEADS_AT_ONCE))(
+    _softmax_backward_kernel(NUMBA_TYPE[shares.dtype], lanes_up_to(heads, _MOST_HEADS_AT_ONCE))(
         *structure_arrays(indptr, indices, order),
         *(array[:0] if ends is None else view(ends) for ends in (scores, own)),
         slope,

@@ -4,9 +4,9 @@ import numpy as np
 from numba import prange
 from torch import Tensor
 
+from hogzoo.kernels.cpu.attention import head_lanes, lanes_up_to
 from hogzoo.kernels.cpu.buffers import empty
 from hogzoo.kernels.cpu.runtime import (
-    LANES,
     NUMBA_TYPE,
     Array,
     Kernel,
@@ -28,10 +28,6 @@ _ADD, _, _MULTIPLY, _COPY = range(4)
 
 def _numbers(rows: Tensor | None) -> Array:
     return _IN_ORDER if rows is None else rows.numpy()
-
-
-def _lanes_for(count: int, most: int) -> int:
-    return min(1 << (count - 1).bit_length(), most)
 
 
 @built_once
@@ -73,7 +69,7 @@ def combine(
 ) -> Tensor:
     edges, width = len(left if left_rows is None else left_rows), left.shape[1]
     out, array = empty(edges, width, dtype=left.dtype), view(left)
-    _combine_kernel(NUMBA_TYPE[left.dtype], _lanes_for(width, 16))(
+    _combine_kernel(NUMBA_TYPE[left.dtype], lanes_up_to(width, 16))(
         _COPY if right is None else _OPS.index(op),
         array,
         _numbers(left_rows),
@@ -154,9 +150,7 @@ def _over_pairs(
 ) -> None:
     """Write the scores ``on_edges``, or with those as weights, the gated sums to ``out``."""
     (entries, heads), columns, array = on_edges.shape, source.shape[1], view(source)
-    each = _lanes_for(columns // heads, LANES)
-    group = _lanes_for(heads, LANES // each) if each * heads == columns else 1
-    _pairs_kernel(NUMBA_TYPE[source.dtype], each * group, group, out is not None)(
+    _pairs_kernel(NUMBA_TYPE[source.dtype], *head_lanes(heads, columns), out is not None)(
         *map(_numbers, structure),
         view(own),
         array,
