@@ -89,7 +89,23 @@ def attend(
     return sum_heads(graph, values, shares, bias)
 
 
-class AttentionConv(nn.Module):
+class HeadedConv(nn.Module):
+    """What GAT's and GATv2's layers share: heads that divide the output's columns."""
+
+    weight: nn.Parameter
+
+    def __init__(self, out_feats: int, heads: int, dropout: float, negative_slope: float) -> None:
+        super().__init__()
+        if not 0 < heads <= out_feats or out_feats % heads:
+            raise SettingError(f"A width of {out_feats} cannot be divided among {heads} heads.")
+        check_rate(dropout)
+        self.heads, self.dropout, self.negative_slope = heads, dropout, negative_slope
+
+    def extra_repr(self) -> str:
+        return f"{self.weight.shape[0]}, {self.weight.shape[1]}, heads={self.heads}"
+
+
+class AttentionConv(HeadedConv):
     """GAT's layer. Its ``heads`` divide the ``out_feats`` columns among them.
 
     With ``z = feat W``, a head scores the edge u -> v as ``leaky_relu(a . z_u + b . z_v)``, and
@@ -110,11 +126,7 @@ class AttentionConv(nn.Module):
         negative_slope: float = 0.2,
         bias: bool = True,
     ) -> None:
-        super().__init__()
-        if not 0 < heads <= out_feats or out_feats % heads:
-            raise SettingError(f"A width of {out_feats} cannot be divided among {heads} heads.")
-        check_rate(dropout)
-        self.heads, self.dropout, self.negative_slope = heads, dropout, negative_slope
+        super().__init__(out_feats, heads, dropout, negative_slope)
         theirs, own = expand_as_pair(in_feats)
         self.weight = nn.Parameter(torch.empty(theirs, out_feats))
         is_pair = isinstance(in_feats, tuple)
@@ -152,6 +164,3 @@ class AttentionConv(nn.Module):
         return attend(
             graph, projected, theirs, own[: csr.rows], self.negative_slope, rate, self.bias
         )
-
-    def extra_repr(self) -> str:
-        return f"{self.weight.shape[0]}, {self.weight.shape[1]}, heads={self.heads}"

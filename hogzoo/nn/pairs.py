@@ -7,11 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hogzoo import kernels
-from hogzoo.errors import SettingError
 from hogzoo.graph import csr_of
 from hogzoo.kernels import Features, choose_backend, extremes, pairs
-from hogzoo.kernels.features import check_rate
-from hogzoo.nn.attention import softmax_of_ends, sum_heads
+from hogzoo.nn.attention import HeadedConv, softmax_of_ends, sum_heads
 from hogzoo.nn.functional import both_ends, cast, check_destinations_lead, check_rows, value_types
 from hogzoo.nn.reference import _local
 
@@ -51,7 +49,7 @@ def pair_scores(
     return (functional.leaky_relu(dgl.ops.u_add_v(*ends), slope) * scorer.view(heads, -1)).sum(2)
 
 
-class DynamicAttentionConv(nn.Module):
+class DynamicAttentionConv(HeadedConv):
     """GATv2's layer. Its ``heads`` divide the ``out_feats`` columns among them.
 
     A head scores the edge u -> v as ``a . leaky_relu(feat_u W + feat_v W_dst)``, and sums the
@@ -69,11 +67,7 @@ class DynamicAttentionConv(nn.Module):
         negative_slope: float = 0.2,
         bias: bool = True,
     ) -> None:
-        super().__init__()
-        if not 0 < heads <= out_feats or out_feats % heads:
-            raise SettingError(f"A width of {out_feats} cannot be divided among {heads} heads.")
-        check_rate(dropout)
-        self.heads, self.dropout, self.negative_slope = heads, dropout, negative_slope
+        super().__init__(out_feats, heads, dropout, negative_slope)
         theirs, own = expand_as_pair(in_feats)
         self.weight = nn.Parameter(torch.empty(theirs, out_feats))
         self.dst_weight = nn.Parameter(torch.empty(own, out_feats))
@@ -103,6 +97,3 @@ class DynamicAttentionConv(nn.Module):
             long_rows = shares.view(shares.shape[::-1])  # these fill the kernel's vectors
             shares = kernels.dropout(long_rows, self.dropout, True).view(shares.shape)
         return sum_heads(graph, theirs, shares, self.bias)
-
-    def extra_repr(self) -> str:
-        return f"{self.weight.shape[0]}, {self.weight.shape[1]}, heads={self.heads}"
