@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +15,7 @@ from torch import Tensor
 
 import hogzoo
 from benchmarks.kernel import Side, check_agreement, torch_sparse, with_gradients
+from benchmarks.peers import ends_of
 from benchmarks.timing import OURS, machine, race, report
 from hogzoo.graph import k_hop_graph
 from hogzoo.nn import weighted_sum
@@ -27,7 +28,7 @@ NEEDED = ("pytest", "torch_geometric", "triton")
 def _pyg(graph: dgl.DGLGraph, feat: Tensor, weight: Tensor, grad: Tensor) -> Side:
     from torch_geometric.nn import SimpleConv
 
-    layer, edges = SimpleConv("sum"), torch.stack(graph.edges()).to(feat.device, torch.int64)
+    layer, edges = SimpleConv("sum"), ends_of(graph, feat.device)
     return with_gradients(lambda feat, weight: layer(feat, edges, weight), feat, weight, grad)
 
 
@@ -39,14 +40,13 @@ def _time(
     ours = with_gradients(lambda feat, weight: weighted_sum(graph, feat, weight, "triton"), *inputs)
     sides = {OURS: ours, "cuSPARSE": torch_sparse(graph, *inputs)}
     check_agreement(sides)
-    wait: Callable[[], object] = torch.cuda.synchronize if feat.is_cuda else lambda: None
     # PyG holds several tensors of edges x width. Where those do not fit, the table has a gap.
     with suppress(torch.cuda.OutOfMemoryError):
         pyg = {"PyG": _pyg(graph, *inputs)}
         check_agreement({OURS: ours} | pyg)
-        return race(sides | pyg, seconds, wait=wait)
+        return race(sides | pyg, seconds)
     torch.cuda.empty_cache()
-    return race(sides, seconds, wait=wait)
+    return race(sides, seconds)
 
 
 def compare(
@@ -62,8 +62,6 @@ def compare(
             case = f"{nodes:,} nodes, {graph.num_edges():,} pairs, width {width}"
             results[case] = _time(graph, width, device, seconds)
     where = machine(("torch", "triton", "torch_geometric"))
-    if device.type == "cuda":
-        where = f"{torch.cuda.get_device_name(device)}, CUDA {torch.version.cuda}; {where}"
     report("Weighted sum, forward and both gradients", results, PEERS, where)
 
 

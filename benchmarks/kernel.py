@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.graphs import load
-from benchmarks.peers import Layout
+from benchmarks.peers import Layout, ends_of
 from benchmarks.timing import OURS, race, report
 from hogzoo.graph import k_hop_graph
 from hogzoo.nn import weighted_sum
@@ -29,7 +29,7 @@ def with_gradients(forward: Callable[..., Tensor], *inputs_and_grad: Tensor) -> 
 
 
 def _layout(graph: dgl.DGLGraph, device: torch.device) -> Layout:
-    return Layout(*(ends.to(device) for ends in graph.edges()[::-1]), (graph.num_nodes(),) * 2)
+    return Layout(*ends_of(graph, device).flip(0), (graph.num_nodes(),) * 2)
 
 
 def torch_sparse(graph: dgl.DGLGraph, feat: Tensor, weight: Tensor, grad: Tensor) -> Side:

@@ -20,7 +20,14 @@ warnings.filterwarnings("ignore", "Sparse")  # torch's notices that its CSR tens
 
 def dropout(values: Tensor, rate: float) -> Tensor:
     """On a CPU, this is several times as fast as torch's own."""
-    return values * torch.rand_like(values).ge_(rate).div_(1 - rate) if rate else values
+    if values.is_cuda or not rate:
+        return torch.nn.functional.dropout(values, rate)
+    return values * torch.rand_like(values).ge_(rate).div_(1 - rate)
+
+
+def ends_of(graph: dgl.DGLGraph, device: torch.device) -> Tensor:
+    """PyG's ``edge_index``."""
+    return torch.stack(graph.edges()).to(device, torch.int64)
 
 
 class Layout:
@@ -117,7 +124,7 @@ class InTorch:
 
     def __init__(self, graph: dgl.DGLGraph, weight: Tensor) -> None:
         self.weight, self.num_dst = weight, graph.num_nodes()
-        self.layout = Layout(*graph.edges()[::-1], (self.num_dst,) * 2)
+        self.layout = Layout(*ends_of(graph, weight.device).flip(0), (self.num_dst,) * 2)
         self._by_heads: dict[int, Layout] = {}
 
     def dot(self, rows: Tensor) -> Tensor:
@@ -135,7 +142,7 @@ class InTorch:
         """All heads are one block-diagonal matrix."""
         nodes, heads, width = values.shape
         if heads not in self._by_heads:
-            shifts = nodes * torch.arange(heads)[:, None]
+            shifts = nodes * torch.arange(heads, device=values.device)[:, None]
             ends = ((end + shifts).flatten() for end in (self.layout.rows, self.layout.columns))
             self._by_heads[heads] = Layout(*ends, (heads * nodes,) * 2)
         layout, theirs, own = self._by_heads[heads], theirs.t().flatten(), own.t().flatten()
@@ -183,7 +190,7 @@ class InPyG(MessagePassing):
 
     def __init__(self, graph: dgl.DGLGraph, weight: Tensor) -> None:
         super().__init__(aggr="sum")
-        self.edge_index = torch.stack(graph.edges()).long()
+        self.edge_index = ends_of(graph, weight.device)
         self.weight, self.ids, self.num_dst = weight, None, graph.num_nodes()
 
     def dot(self, rows: Tensor) -> Tensor:

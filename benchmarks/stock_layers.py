@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import dgl
-import torch
 import torch_geometric.nn as pyg
 from torch import Tensor, nn
 from torch_geometric.utils import to_torch_csr_tensor
 
-from benchmarks.peers import dropout
+from benchmarks.peers import dropout, ends_of
 from hogzoo.core import Relation
 
 
@@ -53,7 +52,7 @@ def _dgl_forms(model: str, edges: Relation) -> Iterator[Form]:
 
 
 def _pyg_forms(model: str, edges: Relation) -> Iterator[Form]:
-    index = torch.stack(edges.graph.edges()).long()
+    index = ends_of(edges.graph, edges.weight.device)
 
     def sage(conv: Any) -> nn.Module:
         weights = {"lin_l.weight": conv.weight.T, "lin_r.weight": conv.root_weight.T}

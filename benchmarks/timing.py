@@ -16,19 +16,17 @@ STRONGEST = "strongest"
 
 
 def race(
-    sides: Mapping[str, Callable[[], object]],
-    seconds: float = 1.0,
-    rounds: int = 3,
-    wait: Callable[[], object] = lambda: None,
+    sides: Mapping[str, Callable[[], object]], seconds: float = 1.0, rounds: int = 3
 ) -> dict[str, float]:
     """Median milliseconds for each side, after a warm-up call.
 
     Sides take turns for ``rounds`` rounds. In its turn a side runs for its share of ``seconds``,
-    and at least once. ``wait`` blocks until a device has finished.
+    and at least once. A call ends when any GPU has finished its work.
     """
     times: dict[str, list[float]] = {name: [] for name in sides}
     for run in sides.values():
         run()
+    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
     for _ in range(rounds):
         for name, run in sides.items():
             gc.collect()
@@ -55,6 +53,8 @@ def machine(packages: Iterable[str] = ("torch", "dgl", "torch_geometric", "numba
     processor = names[0] if names else platform.processor()
     vectors = torch.backends.cpu.get_cpu_capability()
     versions = ", ".join(f"{package} {version(package)}" for package in packages)
+    if torch.cuda.is_initialized():
+        processor = f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}; {processor}"
     return f"{processor}, {vectors}, {torch.get_num_threads()} threads; {versions}"
 
 
