@@ -19,6 +19,7 @@ from hogzoo.accelerating.hosted import HostedIndex, host_of
 from hogzoo.accelerating.operands import WIDE, backend_for, fits, structure
 from hogzoo.accelerating.second_order import is_linear, with_second_order
 from hogzoo.accelerating.sparse_features import written_out
+from hogzoo.graph.bridge import dgl_takes_last
 from hogzoo.kernels import CSR, extremes, pairs
 from hogzoo.kernels.pairs import Target
 from hogzoo.nn.functional import cast
@@ -111,7 +112,8 @@ class _Call:
         backend, csr, matrix = self.backend, self.csr, _flat(values)
         if reducer in SIGNS:
             rows = csr if target == "u" else pairs.over_edges(csr)
-            out = extremes.extreme(backend, rows, matrix, SIGNS[reducer], finite=False)
+            last = dgl_takes_last(matrix.dtype)
+            out = extremes.extreme(backend, rows, matrix, SIGNS[reducer], finite=False, last=last)
         elif target == "u":
             out = kernels.spmm(backend, csr, None, matrix)
         else:

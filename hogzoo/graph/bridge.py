@@ -1,12 +1,14 @@
 """Between DGL graphs, SciPy matrices and the kernels' CSR tensors."""
 
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import TypeVar
 
 import dgl
 import numpy as np
 import scipy.sparse as sp
 import torch
+from dgl._sparse_ops import _gspmm
 from dgl.heterograph import DGLBlock
 from dgl.heterograph_index import create_unitgraph_from_csr
 
@@ -22,13 +24,27 @@ T = TypeVar("T")
 def cached_on(graph: dgl.DGLGraph, key: Hashable, build: Callable[[], T]) -> T:
     """``build()``, kept for as long as the graph has this structure."""
     # DGL replaces this index whenever edges or nodes change, so an entry cannot go stale.
-    cache = graph._graph._cache
-    if ("hogzoo", key) not in cache:
+    kept = graph._graph._cache
+    if ("hogzoo", key) not in kept:
         # Tensors made in inference mode could not be saved for a later backward pass, and those
         # made under torch.func belong to that call.
         with torch.inference_mode(False), torch._C._DisableFuncTorch():
-            cache["hogzoo", key] = build()
-    return cache["hogzoo", key]
+            kept["hogzoo", key] = build()
+    return kept["hogzoo", key]
+
+
+@cache
+def _takes_last(dtype: torch.dtype, with_libxsmm: bool) -> bool:
+    with torch._C._DisableFuncTorch(), CPU:
+        index, tied = dgl.graph(([0, 1], [0, 0]))._graph, torch.ones(2, 16, dtype=dtype)
+        _, (chosen, _) = _gspmm(index, "copy_lhs", "max", tied, None)
+        return bool(chosen[0, 0])
+
+
+@run_when_compiling
+def dgl_takes_last(dtype: torch.dtype) -> bool:
+    """Whether DGL's maximum on the CPU is the last of equal values. That varies by processor."""
+    return _takes_last(dtype, bool(dgl.is_libxsmm_enabled()))
 
 
 def in_any_format(graph: dgl.DGLGraph) -> dgl.DGLGraph:

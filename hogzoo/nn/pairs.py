@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from hogzoo import kernels
 from hogzoo.graph import csr_of
+from hogzoo.graph.bridge import dgl_takes_last
 from hogzoo.kernels import Features, choose_backend, extremes, pairs
 from hogzoo.nn.attention import HeadedConv, softmax_of_ends, sum_heads
 from hogzoo.nn.functional import both_ends, cast, check_destinations_lead, check_rows, value_types
@@ -22,7 +23,8 @@ def neighbour_max(graph: dgl.DGLGraph, feat: Tensor) -> Tensor:
     if backend == "dgl":
         out = dgl.ops.copy_u_max(_local(graph, feat.device), wide)
         return cast(out.masked_fill(out.isinf(), 0), feat.dtype)
-    return cast(extremes.extreme(backend, csr, wide, 1, finite=True), feat.dtype)
+    out = extremes.extreme(backend, csr, wide, 1, finite=True, last=dgl_takes_last(wide.dtype))
+    return cast(out, feat.dtype)
 
 
 def pair_scores(

@@ -130,6 +130,15 @@ def test_extremes_of_ties_gaps_and_infinities(dtype, message, reducer):
     assert compare(compute, [x])
 
 
+@pytest.mark.parametrize("last", [False, True])
+def test_ties_go_as_they_would_on_any_processor(monkeypatch, last):
+    monkeypatch.setattr("hogzoo.graph.bridge._takes_last", lambda *_: last)
+    x = torch.ones(3, 20, requires_grad=True)
+    with hogzoo.accelerate():
+        dgl.ops.copy_u_max(dgl.graph(([0, 1, 2], [0, 0, 0])), x)[0].sum().backward()
+    assert x.grad.sum(1).tolist() == ([0, 0, 20] if last else [20, 0, 0])
+
+
 @pytest.mark.parametrize(
     "compute",
     [

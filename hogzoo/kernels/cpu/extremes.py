@@ -43,10 +43,7 @@ def _holding(_: Any, number: Any, like: Any) -> Any:
 
 
 @built_once
-def _extreme_kernel(real: str, lanes: int) -> Kernel:
-    # Of equal values, DGL takes the last in float32 and the first in float64.
-    backwards = real == "f4"
-
+def _extreme_kernel(real: str, lanes: int, backwards: bool) -> Kernel:
     def extreme(
         indptr: Array,
         indices: Array,
@@ -82,15 +79,15 @@ def _extreme_kernel(real: str, lanes: int) -> Kernel:
 
     matrix = f"{real}[:, :]"
     signature = f"void(i8[::1], i4[::1], {matrix}, {real}, b1, {matrix}, f4[:, :], i8)"
-    return compile_parallel(extreme, signature, real, lanes)
+    return compile_parallel(extreme, signature, real, lanes, backwards)
 
 
 def extreme(
-    indptr: Tensor, indices: Tensor, source: Tensor, sign: int, finite: bool
+    indptr: Tensor, indices: Tensor, source: Tensor, sign: int, finite: bool, last: bool
 ) -> tuple[Tensor, Tensor]:
     shape = len(indptr) - 1, source.shape[1]
     out, chosen = empty(*shape, dtype=source.dtype), empty(*shape, dtype=torch.int32)
-    _extreme_kernel(NUMBA_TYPE[source.dtype], _LINE if shape[1] <= _LINE else LANES)(
+    _extreme_kernel(NUMBA_TYPE[source.dtype], _LINE if shape[1] <= _LINE else LANES, last)(
         indptr.numpy(),
         indices.numpy(),
         view(source),

@@ -82,7 +82,7 @@ def _extreme(
 
 
 def extreme(
-    indptr: Tensor, indices: Tensor, source: Tensor, sign: int, finite: bool
+    indptr: Tensor, indices: Tensor, source: Tensor, sign: int, finite: bool, last: bool
 ) -> tuple[Tensor, Tensor]:
     schedule, width = Schedule.of(indptr, len(indices)), source.shape[1]
     partials, out = (source.new_empty(size, width) for size in (schedule.windows, schedule.rows))

@@ -9,7 +9,7 @@ from hogzoo.kernels.portable.sparse import rows_of
 
 
 def extreme(
-    indptr: Tensor, indices: Tensor, source: Tensor, sign: int, finite: bool
+    indptr: Tensor, indices: Tensor, source: Tensor, sign: int, finite: bool, last: bool
 ) -> tuple[Tensor, Tensor]:
     rows, parts = rows_of(indptr, len(indices)), []
     for table in source.detach().split(max(1, VALUES_AT_ONCE // max(1, len(indices))), 1):
