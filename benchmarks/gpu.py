@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 import hogzoo
+from benchmarks import pyg
 from benchmarks.kernel import Side, check_agreement, torch_sparse, with_gradients
 from benchmarks.peers import ends_of
 from benchmarks.timing import OURS, machine, race, report
@@ -22,13 +23,11 @@ from hogzoo.nn import weighted_sum
 
 ROOT = Path(__file__).parents[1]
 PEERS = ("cuSPARSE", "PyG")
-NEEDED = ("pytest", "torch_geometric", "triton")
+NEEDED = ("pytest", "triton")
 
 
 def _pyg(graph: dgl.DGLGraph, feat: Tensor, weight: Tensor, grad: Tensor) -> Side:
-    from torch_geometric.nn import SimpleConv
-
-    layer, edges = SimpleConv("sum"), ends_of(graph, feat.device)
+    layer, edges = pyg.nn.SimpleConv("sum"), ends_of(graph, feat.device)
     return with_gradients(lambda feat, weight: layer(feat, edges, weight), feat, weight, grad)
 
 
@@ -42,9 +41,9 @@ def _time(
     check_agreement(sides)
     # PyG holds several tensors of edges x width. Where those do not fit, the table has a gap.
     with suppress(torch.cuda.OutOfMemoryError):
-        pyg = {"PyG": _pyg(graph, *inputs)}
-        check_agreement({OURS: ours} | pyg)
-        return race(sides | pyg, seconds)
+        third = {"PyG": _pyg(graph, *inputs)}
+        check_agreement({OURS: ours} | third)
+        return race(sides | third, seconds)
     torch.cuda.empty_cache()
     return race(sides, seconds)
 

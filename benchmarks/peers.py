@@ -9,8 +9,8 @@ import dgl
 import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu, pad
-from torch_geometric.nn import MessagePassing
-from torch_geometric.utils import scatter
+
+from benchmarks import pyg
 
 Spread = Callable[[Tensor], Tensor]
 SLOPE = 0.2
@@ -185,7 +185,7 @@ class InDGL:
         return dgl.ops.u_mul_e_sum(self.graph, values, shares[:, :, None])
 
 
-class InPyG(MessagePassing):
+class InPyG(pyg.nn.MessagePassing):
     """HOG-GCN's operations on an ``edge_index``, as learned edge weights need."""
 
     def __init__(self, graph: dgl.DGLGraph, weight: Tensor) -> None:
@@ -198,7 +198,9 @@ class InPyG(MessagePassing):
         return (rows.index_select(0, sources) * rows.index_select(0, destinations)).sum(1)
 
     def mean_by(self, weight: Tensor) -> Spread:
-        totals = scatter(weight, self.edge_index[1], dim_size=self.num_dst).clamp(min=1e-12)
+        totals = pyg.utils.scatter(weight, self.edge_index[1], dim_size=self.num_dst).clamp(
+            min=1e-12
+        )
         return lambda rows: self.propagate(self.edge_index, x=rows, weight=weight) / totals[:, None]
 
     def message(self, x_j: Tensor, weight: Tensor) -> Tensor:

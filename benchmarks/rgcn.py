@@ -6,8 +6,8 @@ from functools import partial
 import dgl
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import RGCNConv
 
+from benchmarks import pyg
 from benchmarks.timing import OURS, race, report
 from hogzoo.core import Batch, Edges, Sizes, Source, Step
 from hogzoo.graph.typed import TypedNeighbours
@@ -41,7 +41,9 @@ def sides(types: int) -> dict[str, Callable[[], object]]:
         dgl.nn.RelGraphConv(WIDTH, width, 2 * types, bases and "basis", bases)
         for width in (WIDTH, CLASSES)
     )
-    by_pyg = nn.ModuleList(RGCNConv(WIDTH, width, 2 * types, bases) for width in (WIDTH, CLASSES))
+    by_pyg = nn.ModuleList(
+        pyg.nn.RGCNConv(WIDTH, width, 2 * types, bases) for width in (WIDTH, CLASSES)
+    )
 
     def with_dgl() -> Tensor:
         first, second = (partial(conv, etypes=kinds, norm=norm, presorted=True) for conv in by_dgl)

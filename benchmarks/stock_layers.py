@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import dgl
-import torch_geometric.nn as pyg
 from torch import Tensor, nn
-from torch_geometric.utils import to_torch_csr_tensor
 
+from benchmarks import pyg
 from benchmarks.peers import dropout, ends_of
 from hogzoo.core import Relation
 
@@ -56,17 +55,17 @@ def _pyg_forms(model: str, edges: Relation) -> Iterator[Form]:
 
     def sage(conv: Any) -> nn.Module:
         weights = {"lin_l.weight": conv.weight.T, "lin_r.weight": conv.root_weight.T}
-        return _holding(pyg.SAGEConv(*conv.weight.shape), weights | {"lin_l.bias": conv.bias})
+        return _holding(pyg.nn.SAGEConv(*conv.weight.shape), weights | {"lin_l.bias": conv.bias})
 
     def gcn(conv: Any) -> nn.Module:
-        layer = pyg.GCNConv(*conv.weight.shape, normalize=False)
+        layer = pyg.nn.GCNConv(*conv.weight.shape, normalize=False)
         return _holding(layer, {"lin.weight": conv.weight.T, "bias": conv.bias})
 
     def gat(conv: Any) -> nn.Module:
         (heads, width, _), (left, right) = conv.scorers.shape, conv.scorers.unbind(2)
         options = {"dropout": conv.dropout, "add_self_loops": False}
         weights = {"att_src": left, "att_dst": right, "bias": conv.bias}
-        layer = pyg.GATConv(len(conv.weight), width, heads, **options)
+        layer = pyg.nn.GATConv(len(conv.weight), width, heads, **options)
         return _holding(layer, weights | {"lin.weight": conv.weight.T})
 
     make = {"gcn": gcn, "sage": sage, "gat": gat}[model]
@@ -74,7 +73,7 @@ def _pyg_forms(model: str, edges: Relation) -> Iterator[Form]:
     yield Form(make, lambda layer, x: layer(x, index, *cached))
     # GATConv turns a sparse adjacency back into a list of edges.
     if model != "gat":
-        matrix = to_torch_csr_tensor(index.flip(0), *cached, size=edges.graph.num_nodes())
+        matrix = pyg.utils.to_torch_csr_tensor(index.flip(0), *cached, size=edges.graph.num_nodes())
         yield Form(make, lambda layer, x: layer(x, matrix))
 
 

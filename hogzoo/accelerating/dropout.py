@@ -5,7 +5,6 @@ from functools import wraps
 
 import torch
 from torch import Tensor
-from torch.jit._recursive import try_compile_fn
 
 from hogzoo.accelerating.operands import WIDE, fits, is_compiling, is_followed
 from hogzoo.kernels.backends import asked_for
@@ -24,9 +23,15 @@ def _is_covered(values: Tensor) -> bool:
     return draws_as_torch_does()
 
 
+def _breaks_scripting() -> bool:
+    """In an old torch, ``torch.jit.script`` could not find its way back to the original."""
+    if not hasattr(torch.jit, "script"):
+        return False
+    return "__prepare_scriptable__" not in torch.jit._recursive.try_compile_fn.__code__.co_names
+
+
 def dropout(original: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    # In an old torch, `torch.jit.script` could not find its way back to the original.
-    if "__prepare_scriptable__" not in try_compile_fn.__code__.co_names:
+    if _breaks_scripting():
         return original
 
     @wraps(original)

@@ -164,12 +164,13 @@ def test_dropout_can_still_be_scripted_traced_and_compiled():
     x = torch.ones(100, 100)
     with hogzoo.accelerate():
         module = torch.nn.Sequential(torch.nn.Dropout(0.5))
-        for tool in (
-            torch.jit.script,
+        tools = [
             torch.fx.symbolic_trace,
-            lambda module: torch.jit.trace(module, x, check_trace=False),
-            lambda module: torch.compile(module, backend="eager", fullgraph=True),
-        ):
+            lambda m: torch.compile(m, backend="eager", fullgraph=True),
+        ]
+        if hasattr(torch.jit, "script"):  # gone from torch 2.16
+            tools += [torch.jit.script, lambda m: torch.jit.trace(m, x, check_trace=False)]
+        for tool in tools:
             made = tool(module)
             assert made(x).unique().tolist() == [0, 2]
             assert not torch.equal(made(x), made(x))

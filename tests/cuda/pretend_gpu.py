@@ -228,6 +228,7 @@ def pretend_gpu():
     with (
         one_idle_gpu,
         no_allocator,
+        torch.backends.cudnn.flags(enabled=False),  # a CUDA build of torch would call it
         passes_the_check,
         _pinning(torch.empty),
         Operations(counts),

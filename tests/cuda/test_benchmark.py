@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 @pytest.fixture
 def benchmark_module():
-    pytest.importorskip("torch_geometric")
+    pytest.importorskip("benchmarks.pyg")
     from benchmarks import gpu
 
     return gpu

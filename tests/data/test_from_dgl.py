@@ -256,7 +256,7 @@ def test_labels_and_a_split_kept_beside_the_graph_as_ogb_keeps_them():
 
 
 def test_pyg(edge_set):
-    pyg = pytest.importorskip("torch_geometric.data")
+    pyg = pytest.importorskip("benchmarks.pyg").data
     ends = torch.stack([IDS, IDS.roll(1)])  # as many edges as nodes
     extras = {"edge_weight": IDS + 1.0, "edge_attr": torch.rand(12, 2), "pos": torch.rand(12, 2)}
     data = load(pyg.Data(torch.eye(12), ends, y=LABELS, **MASKS, **extras))

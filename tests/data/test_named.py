@@ -54,7 +54,7 @@ def test_counts_match_the_published_ones(real_data, name, capsys):
     ],
 )
 def test_agrees_with_pyg(real_data, name, reader, folder, tmp_path, monkeypatch, edge_set):
-    reader = getattr(pytest.importorskip("torch_geometric.datasets"), reader)
+    reader = getattr(pytest.importorskip("benchmarks.pyg").datasets, reader)
     monkeypatch.setattr(reader, "download", lambda _: pytest.fail("PyG wants another file"))
     stem = name.removesuffix("-2020")
     (tmp_path / folder).mkdir(parents=True)
@@ -77,7 +77,7 @@ def test_agrees_with_pyg(real_data, name, reader, folder, tmp_path, monkeypatch,
 def test_planetoid_agrees_with_pyg(real_data, name, edge_set):
     if not (real_data / f"geom-gcn/data/ind.{name}.x").exists():
         pytest.skip("PyG reads two files that hogzoo does not need")
-    io = pytest.importorskip("torch_geometric.io")
+    io = pytest.importorskip("benchmarks.pyg").io
     expected = io.read_planetoid_data(str(real_data / "geom-gcn/data"), name)
     data = load(name)
     assert torch.equal(data.features.to_dense(), expected.x)

@@ -36,7 +36,7 @@ def test_any_layer_gets_fresh_weights_and_the_reversed_edges(feat, name, graph):
 
 
 def test_matches_pyg(feat):
-    pyg = pytest.importorskip("torch_geometric.nn")
+    pyg = pytest.importorskip("benchmarks.pyg").nn
     graph, theirs = GRAPHS["random"](), pyg.DirGNNConv(pyg.SAGEConv(5, 4, bias=False), alpha=0.8)
     ours = DirGNNConv(dgl.nn.GraphConv(5, 4, "right", bias=False), alpha=0.2, root_weight=True)
     weights = {
