@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from hogzoo.tuning.outcome import load_tuning as load_tuning
     from hogzoo.tuning.tune import tune as tune
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Already done at interpreter start, unless hogzoo was installed since, as in a notebook.
 _hogzoo_dgl_repair.install()
