@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hogzoo.core import Model, Relation, Sizes
 from hogzoo.graph import csr_of
+from hogzoo.graph.bridge import cached_on
 from hogzoo.runs.matching import NEW, pair_keys
 from hogzoo.sampling import Problem
 
@@ -76,7 +77,9 @@ def _rows_of(buffer: Tensor, origin: Tensor) -> Tensor:
 
 def _old_pairs(old: Relation, new: Relation, origin: Tensor) -> Tensor:
     before, after = csr_of(old.graph), csr_of(new.graph)
-    old_keys, order = pair_keys(before.indices, before.slot_rows, before.rows).sort()
+    old_keys, order = cached_on(
+        old.graph, "pairs", lambda: pair_keys(before.indices, before.slot_rows, before.rows).sort()
+    )
     keys = pair_keys(origin[after.indices.long()], origin[after.slot_rows], before.rows)
     if not len(old_keys):
         return torch.full_like(keys, NEW)

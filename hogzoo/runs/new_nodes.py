@@ -9,6 +9,7 @@ import dgl
 import pandas as pd
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from hogzoo.data import Dataset
 from hogzoo.data.inductive import with_fresh_structure
@@ -16,6 +17,7 @@ from hogzoo.data.merging import ADDED
 from hogzoo.data.wording import listed
 from hogzoo.errors import DataError, SettingError
 from hogzoo.runs.matching import NEW, in_terms_of
+from hogzoo.runs.nearby import nearby
 from hogzoo.runs.prediction import Prediction, loaded_for
 from hogzoo.runs.run import Run
 from hogzoo.runs.store import one_run
@@ -24,7 +26,7 @@ from hogzoo.saving.files import Location
 from hogzoo.training import Predictor, Preparer
 from hogzoo.training.plan import DEFAULT_BATCH_SIZE
 
-_positions: "WeakKeyDictionary[Dataset, dict[str, int]]" = WeakKeyDictionary()
+_ids: "WeakKeyDictionary[Dataset, tuple[list[str], dict[str, int]]]" = WeakKeyDictionary()
 
 
 class _OfSomeNodes(Prediction):
@@ -65,9 +67,9 @@ def predict_new(
         )
     tables = {"nodes": nodes, "edges": _no_edges(old) if edges is None else edges}
     given = loaded_for(run, None, tables | reading | {"unlisted": "add"})
-    if old not in _positions:
-        _positions[old] = {id_: node for node, id_ in enumerate(old.listed_ids())}
-    known = torch.tensor([_positions[old].get(id_, NEW) for id_ in given.listed_ids()])
+    if old not in _ids:
+        _ids[old] = (ids := old.listed_ids()), {id_: node for node, id_ in enumerate(ids)}
+    known = torch.tensor([_ids[old][1].get(id_, NEW) for id_ in given.listed_ids()])
     is_row = ~given.graph.ndata.get(ADDED, torch.zeros(given.num_nodes, dtype=torch.bool))
     is_dropped = _checked(
         given, known, is_row, reading.get("unlisted", (old.encoding or {}).get("unlisted"))
@@ -76,16 +78,16 @@ def predict_new(
         types[(known != NEW) | is_dropped] = int(types[0])  # only new nodes' types matter
     given = in_terms_of(old, given, needs.uses_weights, needs.uses_types)
 
-    grown = _grown(old, given, known, (known == NEW) & ~is_dropped)
-    origin = torch.arange(grown.num_nodes)
-    origin[old.num_nodes :] = NEW
+    kept = nearby(run, known[known != NEW])
+    grown = _grown(old, kept, given, known, (known == NEW) & ~is_dropped)
+    origin = functional.pad(kept, (0, grown.num_nodes - len(kept)), value=NEW)
     plan = run.plan
     if needs.layer_wise and not needs.whole_graph:  # then only the neighbourhood is computed
         plan = replace(plan, batch_size=plan.batch_size or DEFAULT_BATCH_SIZE)
     model, problem = moved_onto(
         run, _ForUnlabelled(grown), origin, known_labels(run, origin), plan, []
     )
-    rows = old.num_nodes + torch.arange(int(is_row.sum()))
+    rows = len(kept) + torch.arange(int(is_row.sum()))
     return _OfSomeNodes(run, Transfer(model, problem, plan, grown, rows, given.notes))
 
 
@@ -123,29 +125,34 @@ def _checked(given: Dataset, known: Tensor, is_row: Tensor, unlisted: str | None
     return is_unlisted & (unlisted == "drop")
 
 
-def _grown(old: Dataset, given: Dataset, known: Tensor, is_new: Tensor) -> Dataset:
-    """``old``, followed by the given nodes that are new."""
+def _grown(old: Dataset, kept: Tensor, given: Dataset, known: Tensor, is_new: Tensor) -> Dataset:
+    """The nodes ``kept`` of ``old``, followed by the given nodes that are new."""
     new, before, after = is_new.nonzero()[:, 0], old.graph, given.graph
-    places = known.index_copy(0, new, old.num_nodes + torch.arange(len(new)))
+    features, old_ids = old.features, _ids[old][0]
+    if len(kept) < old.num_nodes:
+        before = dgl.node_subgraph(before, kept.to(before.idtype), store_ids=False)
+        features, old_ids = features.index_select(0, kept), [old_ids[i] for i in kept.tolist()]
+    places = torch.searchsorted(kept, known).masked_fill_(known == NEW, NEW)
+    places[new] = len(kept) + torch.arange(len(new))
     ends = places[torch.stack(after.edges())]
-    kept = (ends != NEW).all(0)
+    stays = (ends != NEW).all(0)
     joined = (
-        torch.cat([each, more[kept]]) for each, more in zip(before.edges(), ends, strict=True)
+        torch.cat([each, more[stays]]) for each, more in zip(before.edges(), ends, strict=True)
     )
-    graph = dgl.graph(tuple(joined), num_nodes=old.num_nodes + len(new))
+    graph = dgl.graph(tuple(joined), num_nodes=len(kept) + len(new))
     for key, values in after.edata.items():
-        graph.edata[key] = torch.cat([before.edata[key], values[kept]])
+        graph.edata[key] = torch.cat([before.edata[key], values[stays]])
     for key, values in after.ndata.items():
         graph.ndata[key] = torch.cat([before.ndata[key], values[new]])
     rows = given.features.index_select(0, new).to_dense()
-    features = torch.cat([old.features, rows.to_sparse() if old.features.is_sparse else rows])
+    features = torch.cat([features, rows.to_sparse() if features.is_sparse else rows])
     ids = given.listed_ids()
     data = replace(
         given,
         graph=graph,
         features=features.coalesce() if features.is_sparse else features,
-        labels=torch.cat([old.labels, given.labels[new]]),
-        node_ids=[*_positions[old], *(ids[node] for node in new.tolist())],
+        labels=torch.cat([old.labels[kept], given.labels[new]]),
+        node_ids=[*old_ids, *(ids[node] for node in new.tolist())],
         notes=(),
     )
     return with_fresh_structure(data)

@@ -36,6 +36,24 @@ def test_every_model_agrees_with_predict_on_the_grown_tables_or_refuses(name):
         assert_agrees(run, given, NEW[:1], None)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", ["gcn", "sage", "dir-gcn", "mixhop", "hog-gcn", "mlp"])
+def test_only_the_neighbourhood_is_read(name, weighted):
+    given, rng = tables(planted(), "n"), np.random.default_rng(0)
+    sources = rng.integers(296, size=500)  # a long graph, so that most of it is far away
+    ends = {"source": sources, "target": sources + rng.integers(1, 4, 500)}
+    given["edges"] = "n" + pd.DataFrame(ends).astype(str)
+    links = LINKS
+    if weighted:
+        given["edges"]["weight"], links = rng.random(500), LINKS.assign(weight=[1, 1, 0.2, 3])
+    run = hogzoo.train(name, hogzoo.load(**given, directed=True), epochs=5)
+    assert_agrees(run, given, NEW, links)
+
+    expected = hogzoo.predict_new(run, nodes=NEW, edges=links).values
+    run.data.features[50:200] = np.nan  # which building a data set would refuse
+    assert_close(hogzoo.predict_new(run, nodes=NEW, edges=links).values, expected)
+
+
 @pytest.mark.parametrize("kind", ["rare", "number", "labels"])
 def test_every_task_agrees(kind):
     given = test_tasks.tables(kind)
