@@ -148,10 +148,11 @@ class Model(nn.Module):
         """A part of this model to train first, under the part's own ``config`` and ``needs``."""
         return None
 
-    def after_warm_up(
-        self, probabilities: Tensor, labels: Tensor, relations: Mapping[str, Relation]
-    ) -> None:
-        """Given, on the CPU, that part's predictions and the training labels (-1 elsewhere)."""
+    def after_warm_up(self, probabilities: Tensor, labels: Tensor, step: Step) -> None:
+        """``step`` has every edge into the training nodes, on the CPU.
+
+        The rows are its sources': that part's predictions, and the training labels (-1 elsewhere).
+        """
 
     def after_training(self, train: Examples, guide: "Examples | Model") -> None:
         """Fit what gradients cannot, into buffers, if ``Needs.after_training`` says so.

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import dgl
 import numpy as np
 import torch
 from torch import Tensor
@@ -23,7 +22,6 @@ from hogzoo.data.wording import counted
 from hogzoo.disk.edges import EdgeList
 from hogzoo.disk.features import DiskFeatures
 from hogzoo.disk.files import stamp
-from hogzoo.disk.loops import IN
 from hogzoo.disk.stored import Stored
 from hogzoo.disk.structure import IN_MEMORY, DiskGraph
 from hogzoo.errors import DataError, SettingError
@@ -145,11 +143,7 @@ def read_whole(data: Dataset, why: str = "The data is read into memory.") -> Dat
     if not (data.reference and data.reference.may_be_read) or size > total_memory() / 2:
         return None
     require_memory(size, f"Reading all of {data.name}", "Free some memory.")
-    lists, nodes = data.graph.lists(IN), torch.arange(data.num_nodes)
-    targets = nodes.repeat_interleave(torch.from_numpy(np.diff(lists.indptr)))
-    graph = dgl.graph(
-        (torch.from_numpy(lists.ends.astype(np.int64)), targets), num_nodes=len(nodes)
-    )
+    graph, nodes = data.graph.read(), torch.arange(data.num_nodes)
     notes = tuple(why if note == ON_DISK_NOTE else note for note in data.notes)
     return replace(data, graph=graph, features=data.features[nodes], notes=notes, reference=None)
 

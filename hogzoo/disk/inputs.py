@@ -1,11 +1,13 @@
-"""Further rows for the nodes of a graph on disk: roles, and votes for the nodes being scored."""
+"""Further rows for the nodes of a graph on disk. Costly ones are made for the scored nodes only."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -13,9 +15,11 @@ from hogzoo.core import Source, Task
 from hogzoo.disk import loops
 from hogzoo.disk.files import Append, scratch
 from hogzoo.disk.loops import BOTH, IN, OUT
-from hogzoo.disk.structure import DiskGraph
+from hogzoo.disk.relations import RowRelation
+from hogzoo.disk.structure import DiskGraph, ranges
 from hogzoo.graph.folds import SpreadLabels, centred, present
 from hogzoo.graph.roles import ROLE_WIDTH, TYPICAL_LOG_DEGREE, Roles
+from hogzoo.kernels import CSR, SparseRows
 
 _FLOATS_AT_ONCE = 1 << 22
 
@@ -58,15 +62,23 @@ def disk_roles(graph: DiskGraph, roles: Roles) -> MappedRows:
     return MappedRows(found["rows"].reshape(-1, ROLE_WIDTH))
 
 
-class DiskVotes:
-    """``SpreadLabels``, whose rows a model reads only for the nodes that it scores."""
+@dataclass(frozen=True, eq=False)
+class DiskLinks:
+    """``AdjacencyRows``."""
 
-    def __init__(self, spread: SpreadLabels, source: Source, labels: Tensor, task: Task) -> None:
-        self._graph, self._spread, self._width = source.graph, spread, task.width
-        self._training = np.flatnonzero(task.known(labels))
-        given = labels[self._training]
-        self._folds = spread.folds(source, given, task).numpy()
-        self._rows = torch.cat([centred(task, given), present(task, given)], 1).float().numpy()
+    relation: RowRelation
+    columns: int
+
+    def __getitem__(self, nodes: Tensor) -> SparseRows:
+        indptr, ends, weights = map(torch.from_numpy, self.relation.rows(nodes.numpy()))
+        return SparseRows(CSR(indptr, ends, self.columns), weights)
+
+
+class ForScored:
+    """Rows that a model reads only for the nodes that it scores. ``make`` takes sorted nodes."""
+
+    def __init__(self, make: Callable[[np.ndarray], MappedRows], training: np.ndarray) -> None:
+        self._make, self._training = make, training
         self._known: list[MappedRows] = []
 
     def __getitem__(self, nodes: Tensor) -> Tensor:
@@ -74,23 +86,68 @@ class DiskVotes:
 
     @cached_property
     def _for_training(self) -> MappedRows:
-        return self._votes(self._training)
+        return self._make(self._training)
 
     def covering(self, nodes: Tensor) -> MappedRows:
         """Right for ``nodes``. Other nodes' rows may be zero."""
-        for votes in self._known:
-            if (votes.places[nodes.numpy()] >= 0).all():  # type: ignore[index]
-                return votes
+        for rows in self._known:
+            if (rows.places[nodes.numpy()] >= 0).all():  # type: ignore[index]
+                return rows
         # The first are the validation nodes, which come again.
-        self._known = [*self._known[:1], self._votes(np.unique(nodes.numpy()))]
+        self._known = [*self._known[:1], self._make(np.unique(nodes.numpy()))]
         return self._known[-1]
 
-    def _places(self, nodes: np.ndarray) -> np.ndarray:
-        places = np.full(self._graph.num_nodes(), -1, np.int32)
-        places[nodes] = np.arange(len(nodes))
-        return places
 
-    def _votes(self, nodes: np.ndarray) -> MappedRows:
+def _places(nodes: np.ndarray, count: int) -> np.ndarray:
+    places = np.full(count, -1, np.int32)
+    places[nodes] = np.arange(len(nodes))
+    return places
+
+
+@dataclass(frozen=True, eq=False)
+class DiskFiltered:
+    """``sum_k coefficients[k] P^k X``, where P is the ``relation``."""
+
+    relation: RowRelation
+    coefficients: Sequence[float]
+    features: Any
+
+    def rows_of(self, nodes: np.ndarray) -> MappedRows:
+        count, width = self.features.shape
+        needed, reached = [nodes], _places(nodes, count) >= 0
+        for _ in self.coefficients[2:]:
+            self.relation.mark_sources(needed[-1], reached)
+            needed.append(np.flatnonzero(reached))
+        # Horner's rule, from the highest power down.
+        total, factor = self.features, self.coefficients[-1]
+        for coefficient, rows in zip(self.coefficients[-2::-1], needed[::-1], strict=True):
+            sums = scratch(len(rows) + 1, width, dtype=np.float32)
+            sizes = self.relation.spans(rows)[1] + 1
+            for first, last in ranges(sizes, max(4 * _FLOATS_AT_ONCE // width, 1)):
+                indptr, ends, weights = self.relation.rows(part := rows[first:last])
+                sources, local = np.unique(ends, return_inverse=True)
+                matrix = sp.csr_array((factor * weights, local, indptr), (len(part), len(sources)))
+                sums[first:last] = matrix @ total[torch.from_numpy(sources).long()].numpy()
+                if coefficient:
+                    sums[first:last] += coefficient * self.features[torch.from_numpy(part)].numpy()
+            total, factor = MappedRows(sums, _places(rows, count)), 1.0
+        return total
+
+
+class DiskVotes:
+    """``SpreadLabels``."""
+
+    def __init__(self, spread: SpreadLabels, source: Source, labels: Tensor, task: Task) -> None:
+        self._graph, self._spread, self._width = source.graph, spread, task.width
+        self._training = np.flatnonzero(task.known(labels))
+        given = labels[self._training]
+        self._folds = spread.folds(source, given, task).numpy()
+        self._rows = torch.cat([centred(task, given), present(task, given)], 1).float().numpy()
+
+    def _places(self, nodes: np.ndarray) -> np.ndarray:
+        return _places(nodes, self._graph.num_nodes())
+
+    def rows_of(self, nodes: np.ndarray) -> MappedRows:
         spread, count, columns = self._spread, self._spread.folds.count, self._rows.shape[1]
         votes = scratch(len(nodes) + 1, spread.sets, self._width, dtype=np.float32)
         own = np.append(self._folds, -1)[self._places(self._training)[nodes]]

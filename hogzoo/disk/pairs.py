@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from hogzoo.disk import loops
 from hogzoo.disk.files import Append, scratch_file, writing
 from hogzoo.disk.loops import BOTH, IN
-from hogzoo.disk.relations import RowRelation
+from hogzoo.disk.relations import RowRelation, slots_of
 from hogzoo.disk.structure import DiskGraph, ranges
 from hogzoo.errors import SettingError
 from hogzoo.graph.khop import KHop, favour_edges, has_at_most
@@ -23,11 +23,6 @@ _PAIRS_AT_ONCE = 1 << 21
 
 _Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Sources and weights, adjacent ones first in each row, and the rows' sizes."""
-
-
-def slots_of(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The ranges, one after another."""
-    return (starts - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
 
 
 class DiskPairs(RowRelation):

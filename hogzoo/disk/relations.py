@@ -4,13 +4,20 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from hogzoo.core import Relation
 from hogzoo.disk import loops
 from hogzoo.disk.loops import BOTH, IN, OUT
 from hogzoo.disk.structure import DiskGraph
-from hogzoo.graph import Neighbours
+from hogzoo.graph import Neighbours, csr_of
 from hogzoo.graph.channels import Channels
+from hogzoo.graph.typed import CROWDED, TypedNeighbours
 
 _WAYS = {"in": IN, "out": OUT, "both": BOTH}
+
+
+def slots_of(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The ranges, one after another."""
+    return (starts - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
 
 
 class RowRelation(ABC):
@@ -36,9 +43,22 @@ class RowRelation(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The weights and edge ids of ``slots``, of which each row has ``counts``."""
 
+    def stored_at(self, rows: np.ndarray, counts: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """Where these slots are, if a row is stored in another order than it is sampled in."""
+        return slots
+
+    def types(self, slots: np.ndarray) -> np.ndarray | None:
+        return None
+
     def mark_sources(self, rows: np.ndarray, marks: np.ndarray) -> None:
         starts, counts, _ = self.spans(rows)
         loops.mark_ends(starts, counts, self.ends, marks)
+
+    def rows(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """``indptr``, sources and weights of all these rows' edges."""
+        starts, counts, _ = self.spans(rows)
+        ends = self.ends.take(slots := slots_of(starts, counts))
+        return np.r_[0, counts.cumsum()], ends, self.values(rows, counts, slots, ends)[0]
 
 
 class DiskNeighbours(RowRelation):
@@ -82,3 +102,57 @@ class DiskChannels(DiskNeighbours):
             share = 1 / self._graph.degrees[ways].take(rows).clip(1).astype(np.float32)
             channels.append(share.repeat(counts) * (found & ways != 0))
         return np.stack(channels), slots
+
+
+class DiskTypedNeighbours(DiskNeighbours):
+    """A graph on disk has one type of edge. A row has those first, and then their inverses."""
+
+    def __init__(self, graph: DiskGraph, given: TypedNeighbours) -> None:
+        has_inverses = given.inverse and not graph.is_symmetric
+        super().__init__(
+            graph, Neighbours(direction="both" if has_inverses else "in"), IN * has_inverses
+        )
+
+    def _sizes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's edges and inverses, and how many of them are of a rare type."""
+        _, counts, edges = super().spans(rows)
+        fewer = np.minimum(edges, counts - edges)
+        return edges, counts - edges, fewer * (counts > 2 * CROWDED * fewer)
+
+    def spans(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return *super().spans(rows)[:2], self._sizes(rows)[2]
+
+    def stored_at(self, rows: np.ndarray, counts: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        edges, inverses, rare = self._sizes(rows)
+        starts = self._lists.indptr.take(rows).repeat(counts)
+        turns = edges * ((rare > 0) & (rare == inverses))
+        return starts + (slots - starts + turns.repeat(counts)) % (edges + inverses).repeat(counts)
+
+    def values(
+        self, rows: np.ndarray, counts: np.ndarray, slots: np.ndarray, ends: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        edges, inverses, _ = (sizes.repeat(counts) for sizes in self._sizes(rows))
+        return 1 / np.where(self.types(slots), inverses, edges).astype(np.float32), slots
+
+    def types(self, slots: np.ndarray) -> np.ndarray:
+        return (self._lists.ways.take(slots) & IN == 0).astype(np.int64)
+
+
+class HeldRelation(RowRelation):
+    """An untyped relation that can only be built whole, beside features that stay on disk."""
+
+    def __init__(self, relation: Relation) -> None:
+        assert relation.adjacent is None
+        csr = csr_of(relation.graph)
+        self._indptr, self._weights = csr.indptr.numpy(), relation.weight.numpy()
+        self.ends, self.size, self.note = csr.indices.numpy(), csr.entries, relation.note
+
+    def spans(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        starts = self._indptr.take(rows)
+        counts = self._indptr.take(rows + 1) - starts
+        return starts, counts, counts
+
+    def values(
+        self, rows: np.ndarray, counts: np.ndarray, slots: np.ndarray, ends: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._weights.take(slots, -1), slots

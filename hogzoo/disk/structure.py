@@ -7,7 +7,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NoReturn
 
+import dgl
 import numpy as np
+import torch
 
 from hogzoo.disk import loops
 from hogzoo.disk.edges import EdgeList
@@ -77,6 +79,13 @@ class DiskGraph:
     @property
     def is_symmetric(self) -> bool:
         return self._edges == len(self.lists().ends)
+
+    def read(self) -> dgl.DGLGraph:
+        """The edges, in memory."""
+        lists = self.lists(IN)
+        targets = torch.arange(self._nodes).repeat_interleave(torch.tensor(np.diff(lists.indptr)))
+        sources = torch.from_numpy(lists.ends.astype(np.int64))
+        return dgl.graph((sources, targets), num_nodes=self._nodes)
 
     def cached(self, key: str, build: Callable[[Append], object]) -> Arrays:
         return self._cache.arrays(f"{key}-{self._key}", build)

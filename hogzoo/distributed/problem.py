@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hogzoo.core import Edges, Step
+from hogzoo.disk.relations import slots_of
 from hogzoo.distributed.cluster import Cluster
 from hogzoo.kernels.cpu.runtime import Array
 from hogzoo.sampling.mapped import MappedProblem
@@ -80,13 +81,13 @@ class DividedRelation:
     def mark_sources(self, rows: Array, reached: Array) -> None:
         for first in range(0, len(rows), CHUNK_NODES):
             starts, counts, _ = self.spans(rows[first : first + CHUNK_NODES])
-            slots = (starts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
-            reached[self.take(slots)] = True
+            reached[self.take(slots_of(starts, counts))] = True
 
-    def completed(self, edges: Edges) -> "DividedEdges":
-        assert edges.ids is not None
-        types = torch.from_numpy(self._pull("types", edges.ids.numpy())) if self.is_typed else None
-        return DividedEdges(edges.graph, edges.weight, edges.ids, types, relation=self)
+    def stored_at(self, rows: Array, counts: Array, slots: Array) -> Array:
+        return slots
+
+    def types(self, slots: Array) -> Array | None:
+        return self._pull("types", slots) if self.is_typed else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +123,7 @@ class DividedProblem(MappedProblem):
         self, destinations: Tensor, fanout: int, rng: np.random.Generator
     ) -> tuple[Tensor, Step]:
         sources, step = super().step_into(destinations, fanout, rng)
-        edges = {name: each.completed(step[name]) for name, each in self.relations.items()}
+        edges = {k: DividedEdges(**vars(step[k]), relation=r) for k, r in self.relations.items()}
         return sources, Step(edges, step.num_dst)
 
     def edge_counts(self, nodes: Tensor) -> Tensor:

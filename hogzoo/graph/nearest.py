@@ -11,11 +11,19 @@ from torch import Tensor
 from hogzoo.core import Relation, Source
 from hogzoo.graph.relations import normalised, relation_from
 from hogzoo.kernels import SparseRows, linear, take_rows
+from hogzoo.kernels.memory import require_memory
 
 _SCORES_AT_ONCE = 1 << 21
+_BYTES_TO_BUILD_A_PAIR = 48
 _GROUP = 1024
 _ROWS_FOR_A_DIRECTION = 128
 _ROWS_FOR_RECALL = 200
+
+
+def _in_parts(features: Tensor | SparseRows, nodes: Tensor) -> Iterator[Tensor | SparseRows]:
+    """These rows. All of them at once might not fit, as they may be on disk."""
+    count = min(_SCORES_AT_ONCE // features.shape[1], _SCORES_AT_ONCE // _ROWS_FOR_RECALL)
+    return (take_rows(features, part) for part in nodes.split(max(count, _GROUP)))
 
 
 class _Cosines:
@@ -24,16 +32,17 @@ class _Cosines:
             squares = SparseRows(features.csr, features.values.square())
             lengths = linear(squares, torch.ones(features.shape[1], 1)).sqrt()
         else:
-            lengths = features.norm(dim=1, keepdim=True)
+            parts = _in_parts(features, torch.arange(len(features)))
+            lengths = torch.cat([rows.norm(dim=1, keepdim=True) for rows in parts])
         self.features, self.scale = features, torch.where(lengths > 0, 1 / lengths, 0)
 
     def _unit(self, nodes: Tensor) -> Tensor:
         return take_rows(self.features, nodes).to_dense() * self.scale[nodes]
 
-    def best(self, k: int, nodes: Tensor, count: int | None = None) -> tuple[Tensor, Tensor]:
-        """For the first ``count`` of ``nodes``, the ``k`` highest cosines among them, and whose."""
+    def best(self, k: int, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """For each of ``nodes``, the ``k`` highest cosines among them, and whose."""
         rows, scale = take_rows(self.features, nodes), self.scale[nodes]
-        wanted = torch.arange(len(nodes))[:count]
+        wanted = torch.arange(len(nodes))
         # Made first: small results kept from the loop would pin its large blocks in the heap.
         cosines, others = scale.new_empty(len(wanted), k), wanted.new_empty(len(wanted), k)
         for places in wanted.split(_SCORES_AT_ONCE // max(rows.shape) + 1):
@@ -41,6 +50,15 @@ class _Cosines:
             scores[places, torch.arange(len(places))] = 0
             cosines[places], others[places] = scores.T.contiguous().topk(k, sorted=False)
         return cosines, nodes[others]
+
+    def kth(self, k: int, nodes: Tensor) -> Tensor:
+        """For a few ``nodes``, the ``k``-th highest cosine with any other node, or zero."""
+        units, best, first = self._unit(nodes).T.contiguous(), torch.zeros(k, len(nodes)), 0
+        for rows in _in_parts(self.features, torch.arange(len(self.scale))):
+            others = torch.arange(first, first := first + rows.shape[0])
+            scores = linear(rows, units) * self.scale[others] * (others[:, None] != nodes)
+            best = torch.cat([best, scores]).topk(k, 0).values
+        return best[-1]
 
     def groups(self, nodes: Tensor, size: int, rng: torch.Generator) -> Iterator[Tensor]:
         """Halves ``nodes`` again and again, each time across a direction in which they vary."""
@@ -51,7 +69,8 @@ class _Cosines:
         sample = self._unit(nodes[drawn])
         sample -= sample.mean(0)
         direction = sample.T @ (sample @ (sample[:1] - sample[1:2]).T)
-        along = linear(take_rows(self.features, nodes), direction) * self.scale[nodes]
+        parts = _in_parts(self.features, nodes)
+        along = torch.cat([linear(rows, direction) for rows in parts]) * self.scale[nodes]
         for half in nodes[along[:, 0].argsort(stable=True)].chunk(2):
             yield from self.groups(half, size, rng)
 
@@ -73,6 +92,8 @@ class SimilarNodes:
         return nodes * min(2 * self.k + 1, nodes)
 
     def __call__(self, source: Source) -> Relation:
+        size = self.estimate(source) * _BYTES_TO_BUILD_A_PAIR
+        require_memory(size, f"Joining each node to k={self.k} similar ones", "Lower k.")
         nodes, cosines, note = source.features.shape[0], _Cosines(source.features), None
         k = min(self.k, nodes)
         if nodes <= self.exact_up_to:
@@ -106,5 +127,6 @@ class SimilarNodes:
 def _recall(cosines: _Cosines, scores: Tensor) -> float:
     """On a sample, the share of those found that are as similar as the true k-th."""
     shuffled = torch.randperm(len(scores), generator=torch.Generator().manual_seed(0))
-    least = cosines.best(scores.shape[1], shuffled, _ROWS_FOR_RECALL)[0].amin(1, keepdim=True)
-    return float((scores[shuffled[:_ROWS_FOR_RECALL]] >= least - 1e-6).float().mean())
+    sample = shuffled[:_ROWS_FOR_RECALL]
+    least = cosines.kth(scores.shape[1], sample)
+    return float((scores[sample] >= least[:, None] - 1e-6).float().mean())

@@ -1,14 +1,16 @@
 """Skip-gram with negative sampling on random walks. Serial, so that a seed fixes the result."""
 
+from collections.abc import Callable
+
 import numba
 import numpy as np
-import scipy.sparse as sp
 
 from hogzoo.kernels.cpu.runtime import Array, scramble
 from hogzoo.kernels.cpu.simd import fma, load, prefetch, store, total, zeros
 
 _LANES = 64
 _FLOATS_IN_A_CACHE_LINE = 16
+_NODES_AT_ONCE = 1 << 16
 _FIRST_RATE = 0.025
 # A node is a negative example in proportion to its degree to this power, as in word2vec.
 _NOISE_POWER = 0.75
@@ -117,26 +119,34 @@ def _train_on_walks(
 
 
 def embed_walks(
-    matrix: sp.csr_array,
+    indptr: Array,
+    indices: Array,
     width: int,
     walks: int,
     length: int,
     window: int,
     negatives: int,
     seed: int,
+    room: Callable[..., Array] = lambda *shape, dtype: np.zeros(shape, dtype),
 ) -> Array:
-    """A vector for each node of a symmetric adjacency matrix; zero for an isolated node."""
-    rng, degrees = np.random.default_rng(seed), np.diff(matrix.indptr)
+    """A vector for each node of a symmetric adjacency matrix; zero for an isolated node.
+
+    ``room`` gives the zeros for what is large.
+    """
+    rng, degrees = np.random.default_rng(seed), np.diff(indptr)
     connected = np.flatnonzero(degrees)
-    vectors, contexts = (np.zeros((len(degrees), width), np.float32) for _ in range(2))
-    vectors[connected] = (rng.random((len(connected), width), np.float32) - 0.5) / width
+    vectors, contexts = (room(len(degrees), width, dtype=np.float32) for _ in range(2))
     copies = np.rint(2 * degrees**_NOISE_POWER).astype(np.int64)
-    noise = np.repeat(np.arange(len(degrees), dtype=np.int32), copies)
+    noise, filled = room(int(copies.sum()), dtype=np.int32), 0
+    for part in np.array_split(connected, len(connected) // _NODES_AT_ONCE + 1):
+        vectors[part] = (rng.random((len(part), width), np.float32) - 0.5) / width
+        listed = part.repeat(copies[part])
+        noise[filled : (filled := filled + len(listed))] = listed
     for done in range(walks):
         progress = np.linspace(done, done + 1, len(connected), endpoint=False) / walks
         rates = (_FIRST_RATE * (1 - progress)).astype(np.float32)
         _train_on_walks(
-            *(matrix.indptr, matrix.indices, rng.permutation(connected), rates, noise),
+            *(indptr, indices, rng.permutation(connected), rates, noise),
             *(vectors, contexts, sigmoid_table()),
             *(length, min(window, length), negatives, int(rng.integers(2**62))),
         )

@@ -12,6 +12,9 @@ from hogzoo.graph.bridge import to_dgl
 from hogzoo.graph.matrices import heaviest, proper_edges
 from hogzoo.kernels import CSR
 
+CROWDED = 1.001
+"""An edge is of a rare type if it weighs so much more than the mean of its row."""
+
 
 @dataclass(frozen=True)
 class TypedNeighbours:
@@ -46,7 +49,7 @@ class TypedNeighbours:
         shares = weights / np.bincount(groups, weights)[groups]
         indptr = np.searchsorted(v, np.arange(nodes + 1))
         # Otherwise a node's common types would crowd its rare ones out of a sample.
-        is_heavy = shares * np.diff(indptr)[v] > 1.001 * np.bincount(v, shares)[v]
+        is_heavy = shares * np.diff(indptr)[v] > CROWDED * np.bincount(v, shares)[v]
         return Relation(
             to_dgl(CSR(torch.from_numpy(indptr), torch.from_numpy(u.astype(np.int32)), nodes)),
             torch.from_numpy(shares.astype(np.float32)),

@@ -1,4 +1,3 @@
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,13 +10,13 @@ from hogzoo.core import (
     OPTIMISER_SPACE,
     Count,
     Depth,
+    Edges,
     Head,
     Model,
     Needs,
     Output,
     Range,
     Rate,
-    Relation,
     SearchSpace,
     Settings,
     Sizes,
@@ -27,6 +26,7 @@ from hogzoo.core import (
     Weight,
     register,
 )
+from hogzoo.disk.loops import BOTH
 from hogzoo.graph import Neighbours, adjacency
 from hogzoo.graph.matrices import ones_at
 from hogzoo.models.chebnet import ChebNet
@@ -45,14 +45,18 @@ class RootDegrees:
             :, None
         ]
 
+    def from_disk(self, source: Source) -> Tensor:
+        return torch.from_numpy(source.graph.degrees[BOTH].astype(np.float32)).sqrt()[:, None]
 
-def estimate_compatibility(probabilities: Tensor, labels: Tensor, edges: Relation) -> Tensor:
+
+def estimate_compatibility(probabilities: Tensor, labels: Tensor, edges: Edges) -> Tensor:
     """A symmetric, doubly stochastic estimate of how often each class neighbours each other."""
     classes, known = probabilities.shape[1], labels >= 0
     one_hot = functional.one_hot(labels[known], classes).to(probabilities.dtype)
     beliefs = probabilities.index_put((known,), one_hot)
     shares = normalise_rows(edges.graph, torch.ones_like(edges.weight))
-    seen = (one_hot.T @ weighted_sum(edges.graph, beliefs, shares)[known]).double().numpy()
+    means = weighted_sum(edges.graph, beliefs, shares)
+    seen = (one_hot.T @ means[known[: len(means)]]).double().numpy()
 
     # A class whose training nodes have no neighbours takes what the other classes see of it.
     totals = seen.sum(1, keepdims=True)
@@ -126,10 +130,8 @@ class CPGNN(Model):
     def warm_up(self) -> Model:
         return self.prior
 
-    def after_warm_up(
-        self, probabilities: Tensor, labels: Tensor, relations: Mapping[str, Relation]
-    ) -> None:
-        estimate = estimate_compatibility(probabilities, labels, relations["edges"])
+    def after_warm_up(self, probabilities: Tensor, labels: Tensor, step: Step) -> None:
+        estimate = estimate_compatibility(probabilities, labels, step["edges"])
         self.compatibility.copy_(estimate - 1 / len(estimate))
 
     def encode(self, inputs: State) -> State:

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Annotated, ClassVar
 
 import torch
@@ -19,6 +19,8 @@ from hogzoo.core import (
     State,
     register,
 )
+from hogzoo.disk.files import Append, scratch
+from hogzoo.disk.inputs import MappedRows
 from hogzoo.graph import adjacency
 from hogzoo.kernels.memory import require_memory
 from hogzoo.nn import Linear
@@ -40,8 +42,19 @@ class WalkEmbedding:
 
         size = 3 * 4 * source.graph.num_nodes() * self.width
         require_memory(size, f"An embedding with hidden={self.width}", "Lower hidden.")
-        walks = self.walks, self.walk_length, self.window, self.negatives, self.seed
-        return torch.from_numpy(embed_walks(adjacency(source.graph), self.width, *walks))
+        matrix = adjacency(source.graph)
+        return torch.from_numpy(embed_walks(matrix.indptr, matrix.indices, *astuple(self)))
+
+    def from_disk(self, source: Source) -> MappedRows:
+        from hogzoo.graph.skipgram import embed_walks
+
+        lists, settings = source.graph.lists(), astuple(self)
+
+        def build(append: Append) -> None:
+            append("rows", embed_walks(lists.indptr, lists.ends, *settings, room=scratch))
+
+        found = source.graph.cached("-".join(map(str, ("deepwalk", *settings))), build)
+        return MappedRows(found["rows"].reshape(-1, self.width))
 
 
 @register("deepwalk")

@@ -25,6 +25,8 @@ from hogzoo.core import (
     State,
     Step,
 )
+from hogzoo.disk.forms import disk_form
+from hogzoo.disk.inputs import DiskFiltered
 from hogzoo.errors import SettingError
 from hogzoo.graph import Neighbours
 from hogzoo.kernels.memory import require_memory
@@ -43,6 +45,12 @@ class FilteredFeatures:
     @property
     def uses_weights(self) -> bool:
         return getattr(self.operator, "uses_weights", False)
+
+    @property
+    def from_disk(self) -> Callable[[Source], DiskFiltered] | None:
+        if (operator := disk_form(self.operator)) is None:
+            return None
+        return lambda source: DiskFiltered(operator(source), self.coefficients, source.features)
 
     def __call__(self, source: Source) -> Tensor:
         nodes, width = source.features.shape

@@ -1,5 +1,6 @@
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,6 +28,7 @@ from hogzoo.core import (
     Weight,
     register,
 )
+from hogzoo.disk.relations import HeldRelation
 from hogzoo.graph import adjacency, relation_from
 from hogzoo.graph.bridge import cached_on
 from hogzoo.graph.matrices import ones_at, relative
@@ -39,6 +41,8 @@ RELATIONS = (*(f"{kind}, {side}" for kind in ("graph", "latent") for side in _QU
 _EXTRA_LATENT = 64
 # In hops: enough to part nodes on one spot in the same way on every machine.
 _JITTER = 1e-5
+_BYTES_TO_MAP_AN_EDGE = 150
+_BUILT_FROM_DISK: WeakKeyDictionary[Any, dict[Any, dict[str, Relation]]] = WeakKeyDictionary()
 
 
 def _closest_pairs(places: NDArray, component: NDArray, count: int) -> tuple[NDArray, NDArray]:
@@ -71,6 +75,15 @@ class GeometricNeighbours:
     def __call__(self, source: Source) -> Relation:
         key = "geometric neighbours", self.landmarks, self.seed
         return cached_on(source.graph, key, lambda: self._build_all(source))[self.name]
+
+    def from_disk(self, source: Source) -> HeldRelation:
+        """The map is of all the edges, so only the features stay on disk."""
+        graph, key = source.graph, (self.landmarks, self.seed)
+        if key not in (built := _BUILT_FROM_DISK.setdefault(graph, {})):
+            size = _BYTES_TO_MAP_AN_EDGE * len(graph.lists().ends)
+            require_memory(size, "Geom-GCN's map of the graph", "Use another model.")
+            built[key] = self._build_all(Source(graph.read(), source.features))
+        return HeldRelation(built[key][self.name])
 
     def _build_all(self, source: Source) -> dict[str, Relation]:
         from hogzoo.graph.isomap import isomap

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from math import isfinite
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +22,7 @@ from hogzoo.runs.request import Request
 from hogzoo.runs.run import Run
 from hogzoo.runs.stages import Later, Stage, stages
 from hogzoo.runs.trained import REFIT_NOTE, edge_notes, labelled_nodes
+from hogzoo.sampling import ALL
 from hogzoo.training import (
     Epoch,
     Predictor,
@@ -224,10 +226,10 @@ class Runner:
             part.config, training, validation, main.targets.task, main.seed, part
         )
         list(_fit(trainer, "warm-up", progress))
-        outputs = trainer.logits(torch.arange(main.problem.num_nodes))
-        probabilities = main.targets.task.values(outputs)
+        nodes, step = main.problem.step_into(main.targets.train, ALL, np.random.default_rng(0))
+        probabilities = main.targets.task.values(trainer.logits(nodes))
         with torch.no_grad():
-            main.model.after_warm_up(probabilities, main.labels.cpu(), main.problem.relations)
+            main.model.after_warm_up(probabilities, main.labels.cpu()[nodes], step)
 
     def config_for(self, split: int) -> Settings:
         """The settings, with those filled in that depend on the data."""

@@ -51,20 +51,21 @@ class MappedProblem(Problem):
         self, destinations: Tensor, fanout: int, rng: np.random.Generator
     ) -> tuple[Tensor, Step]:
         rows = nodes = np.ascontiguousarray(destinations.numpy(), np.int64)
-        limit, picked = MAX_ENTRIES if fanout == ALL else fanout, {}
+        limit, picked = MAX_ENTRIES if fanout == ALL else fanout, dict[str, Any]()
         for name, relation in self.relations.items():
             starts, counts, near = relation.spans(rows)
             bounds, seed = np.r_[0, counts.cumsum()], int(rng.integers(2**62))
             indptr, slots, scale = pick_slots(bounds, near, np.arange(len(rows)), limit, seed)
             counts = np.diff(indptr)
-            slots += (starts - bounds[:-1]).repeat(counts)
+            slots = relation.stored_at(rows, counts, slots + (starts - bounds[:-1]).repeat(counts))
             ends = relation.ends.take(slots)
             weight, ids = relation.values(rows, counts, slots, ends)
             nodes, local = renumbered(nodes, ends, self.num_nodes, grow=True)
-            picked[name] = map(torch.from_numpy, (indptr, local, weight * scale, ids))
+            arrays = indptr, local, weight * scale, ids, relation.types(slots)
+            picked[name] = [None if each is None else torch.from_numpy(each) for each in arrays]
         edges = {
-            name: Edges(to_dgl(CSR(indptr, local, len(nodes)), block=True), weight, ids)
-            for name, (indptr, local, weight, ids) in picked.items()
+            name: Edges(to_dgl(CSR(indptr, local, len(nodes)), block=True), *values)
+            for name, (indptr, local, *values) in picked.items()
         }
         return torch.from_numpy(nodes), Step(edges, len(rows))
 

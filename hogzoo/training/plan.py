@@ -106,7 +106,7 @@ def needing_memory(model: type[Model], config: Settings) -> str | None:
         return "what it fits after training"
     wanted = {**needs.relations, **needs.node_inputs, **needs.label_inputs}
     lacking = [f"its {name!r}" for name, make in wanted.items() if disk_form(make) is None]
-    return lacking[0] if lacking else None if model.warm_up is Model.warm_up else "its warm-up"
+    return lacking[0] if lacking else None
 
 
 def require_disk_forms(model: type[Model], config: Settings, sizes: Sizes) -> None:

@@ -13,6 +13,7 @@ from hogzoo.core import Model, Needs, Settings, Sizes, Source, Task
 from hogzoo.data import Dataset
 from hogzoo.disk.features import DiskFeatures
 from hogzoo.disk.forms import disk_form
+from hogzoo.disk.inputs import ForScored
 from hogzoo.disk.pairs import LEAST_LEARNED
 from hogzoo.kernels import SparseRows
 from hogzoo.sampling import Problem
@@ -135,14 +136,19 @@ class DiskPreparer(Preparer):
     def problem_with(self, model: type[Model], config: Settings, labels: Tensor) -> Problem:
         plain: Any = super().problem_with(model, config, labels)
         needs, relations = plain.needs, plain.relations
+        training = self.data.task.known(labels).nonzero()[:, 0].numpy()
         if model.edge_parameters is not Model.edge_parameters:
-            training = self.data.task.known(labels).nonzero()[:, 0].numpy()
             relations = {
                 k: each.reached_from(training, needs.steps) for k, each in relations.items()
             }
         is_large = needs.steps > 0 and len(self.data.graph.lists().ends) > LARGEST_VALIDATED_WHOLE
-        for_scored = {k: rows for k, rows in plain.inputs.items() if hasattr(rows, "covering")}
-        return MappedProblem(needs, plain.num_nodes, plain.inputs, relations, is_large, for_scored)
+        for_scored = {
+            name: ForScored(rows.rows_of, training)
+            for name, rows in plain.inputs.items()
+            if hasattr(rows, "rows_of")
+        }
+        inputs = plain.inputs | for_scored
+        return MappedProblem(needs, plain.num_nodes, inputs, relations, is_large, for_scored)
 
     def sizes(self, problem: Problem) -> Sizes:
         return self._sizes({name: each.size for name, each in problem.relations.items()})  # type: ignore[attr-defined]

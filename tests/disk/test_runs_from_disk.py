@@ -99,13 +99,13 @@ def test_a_large_graph_validates_on_a_sample_and_tests_on_everything(tmp_path, m
 def test_a_model_that_needs_the_whole_graph_gets_it_if_it_fits(tmp_path, monkeypatch):
     monkeypatch.setattr("hogzoo.data.on_disk.LARGEST_READ_WHOLE", 0)
     folder = folders.write_dgl(tmp_path, folders.graph())
-    run = hogzoo.train("linkx", folder, **QUICK)
+    run = hogzoo.train("glognn", folder, **QUICK)
     assert any("read into memory" in note for note in run.notes)
-    expected = hogzoo.train("linkx", hogzoo.load(folder, on_disk=False), **QUICK)
+    expected = hogzoo.train("glognn", hogzoo.load(folder, on_disk=False), **QUICK)
     torch.testing.assert_close(run.predict(), expected.predict())
     monkeypatch.setattr("hogzoo.data.on_disk.total_memory", lambda: 1000)
-    with pytest.raises(SettingError, match="linkx cannot run from disk"):
-        hogzoo.train("linkx", folder, **QUICK)
+    with pytest.raises(SettingError, match="glognn cannot run from disk"):
+        hogzoo.train("glognn", folder, **QUICK)
 
 
 def test_pairs_past_the_limit_share_one_weight(tmp_path, monkeypatch):

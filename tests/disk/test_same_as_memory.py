@@ -6,13 +6,17 @@ import torch
 
 import hogzoo
 from hogzoo.core import Model, Needs, Settings
-from hogzoo.disk import edges, files, pairs, structure
+from hogzoo.disk import edges, files, inputs, pairs, structure
 from hogzoo.errors import SettingError
 from hogzoo.graph import KHop, Neighbours, csr_of
 from hogzoo.graph.channels import Channels
 from hogzoo.graph.folds import Folds, SpreadLabels
+from hogzoo.graph.nearest import SimilarNodes
 from hogzoo.graph.roles import Roles
+from hogzoo.graph.rows import AdjacencyRows
+from hogzoo.graph.typed import TypedNeighbours
 from hogzoo.models import MODELS
+from hogzoo.models.filtered import FilteredFeatures
 from hogzoo.models.h2gcn import SecondNeighbours
 from hogzoo.training import Preparer
 from tests.disk import folders
@@ -23,6 +27,7 @@ def many_small_parts(monkeypatch):
     monkeypatch.setattr(edges, "EDGES_AT_ONCE", 500)
     monkeypatch.setattr(structure, "SLOTS_AT_ONCE", 700)
     monkeypatch.setattr(pairs, "_PAIRS_AT_ONCE", 900)
+    monkeypatch.setattr(inputs, "_FLOATS_AT_ONCE", 500)
     monkeypatch.setattr(files, "LARGEST_IN_MEMORY", 4000)
 
 
@@ -49,6 +54,9 @@ RELATIONS = [
         for direction in ("both", "in", "out")
     ),
     *(SecondNeighbours(KHop(2, most, 6)) for most in (100, 10**6)),
+    TypedNeighbours(True),
+    TypedNeighbours(False),
+    SimilarNodes(4, exact_up_to=10),
     Channels(True),
     Channels(False),
     *(KHop(k, directed=directed) for k in (1, 2, 3) for directed in (False, True)),
@@ -70,6 +78,7 @@ def test_a_relation_draws_the_same_edges_and_weights(folder, relation, directed)
         assert csr.indptr.equal(expected.indptr)
         assert csr.indices.equal(expected.indices)
         torch.testing.assert_close(ours["edges"].weight, step["edges"].weight)
+        torch.testing.assert_close(ours["edges"].types, step["edges"].types)
     assert pair[0].with_sources(nodes[:9]).equal(pair[1].with_sources(nodes[:9]))
 
 
@@ -85,12 +94,30 @@ def test_roles_and_votes_are_the_same(folder, hops, directed):
         torch.testing.assert_close(disk.covering(nodes).rows(nodes), memory.rows(nodes))
 
 
-NEED_MEMORY = {"am-gcn", "deepwalk", "geom-gcn", "glognn", "gread", "linkx", "sheaf"}
-NEED_MEMORY |= {"cpgnn-cheby", "cpgnn-mlp", "rgcn", "sgc", "boosted-trees"}
+@pytest.mark.parametrize("coefficients", [(0.5, -2.0), (0.0, 0.0, 1.0), (1.0, 0.0, -0.5, 3.0)])
+@pytest.mark.parametrize("operator", [Neighbours("sym", True), Neighbours("row", direction="in")])
+def test_filtered_features_are_the_same(folder, operator, coefficients):
+    needs = Needs(0, node_inputs={"x": FilteredFeatures(operator, coefficients)})
+    memory, disk = problems(folder, needs)
+    training = both(folder)[0].split(0).train
+    torch.testing.assert_close(disk.rows(training), memory.rows(training))
+    for nodes in (torch.tensor([7, 299, 285, 100]), torch.arange(300)):
+        torch.testing.assert_close(disk.covering(nodes).rows(nodes), memory.rows(nodes))
+
+
+@pytest.mark.parametrize("direction", ["both", "in", "out"])
+def test_rows_of_the_adjacency_are_the_same(folder, direction):
+    needs = Needs(0, node_inputs={"links": AdjacencyRows(Neighbours(direction=direction))})
+    nodes = torch.from_numpy(np.random.default_rng(0).permutation(300))
+    expected, found = (each.rows(nodes)["links"].to_dense() for each in problems(folder, needs))
+    assert found.equal(expected)
+
+
+NEED_MEMORY = {"boosted-trees", "glognn", "gread", "sheaf"}
 
 
 @pytest.mark.parametrize("name", sorted(MODELS))
-def test_a_model_learns_the_same_or_refuses(folder, name):
+def test_a_model_learns_the_same_or_refuses(folder, name, tmp_path):
     memory, disk = both(folder)
     settings = {"epochs": 2, "batch_size": 32, "fanout": 3, "device": "cpu"}
     if name in NEED_MEMORY:
@@ -102,6 +129,8 @@ def test_a_model_learns_the_same_or_refuses(folder, name):
     assert [e.loss for e in run.history] == pytest.approx([e.loss for e in expected.history], 1e-3)
     assert (run.val_score, run.test_score) == (expected.val_score, expected.test_score)
     torch.testing.assert_close(run.predict(), expected.predict(), atol=1e-3, rtol=0)
+    run.save(tmp_path / "run")
+    torch.testing.assert_close(hogzoo.load_run(tmp_path / "run").predict(), run.predict())
 
 
 def test_sampled_pairs_learn_the_same_with_weights_only_where_training_reaches(tmp_path):

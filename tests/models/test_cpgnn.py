@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import one_hot
@@ -41,6 +42,10 @@ def test_the_estimate_balances_what_training_nodes_see():
         matrix = rw(rw(matrix.T).T)
     labels = graph.ndata["label"].masked_fill(~known, -1)
     assert_close(estimate_on(graph, probabilities, labels), (matrix + matrix.T) / 2)
+    problem = trainer_for("cpgnn-mlp", graph).problem
+    nodes, step = problem.step_into(known.nonzero()[:, 0], -1, np.random.default_rng(0))
+    on_a_block = estimate_compatibility(probabilities[nodes], labels[nodes], step["edges"])
+    assert_close(on_a_block, (matrix + matrix.T) / 2)
 
 
 @pytest.mark.parametrize("shape", ["random", "no edges"])
@@ -57,14 +62,15 @@ def test_the_warm_up_trains_the_prior_and_finds_heterophily(name, batch_size):
     data, seen = hogzoo.generate(200, 3, 0.0, 6, 8, num_splits=1), {}
 
     class Watched(MODELS[name]):
-        def after_warm_up(self, probabilities, labels, relations):
-            super().after_warm_up(probabilities, labels, relations)
+        def after_warm_up(self, probabilities, labels, step):
+            super().after_warm_up(probabilities, labels, step)
             seen.update(probabilities=probabilities, labels=labels)
             seen.update(start=self.compatibility.detach().clone())
 
     hogzoo.train(Watched, data, epochs=8, lr=0.03, batch_size=batch_size)
     train = data.split(0).train
-    assert torch.equal((seen["labels"] >= 0).nonzero()[:, 0], train.sort().values)
-    assert (seen["probabilities"].argmax(1) == data.labels)[train].float().mean() > 0.55
+    assert seen["labels"][seen["labels"] >= 0].equal(data.labels[train])
+    guesses = seen["probabilities"][: len(train)].argmax(1)
+    assert (guesses == data.labels[train]).float().mean() > 0.55
     assert (seen["start"].diagonal() < -0.1).all()
     assert seen["start"].sum(1).abs().max() < 1e-4

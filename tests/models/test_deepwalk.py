@@ -28,7 +28,9 @@ def test_a_step_is_gradient_descent_on_the_skip_gram_loss(width):
 
 def test_vectors_depend_on_the_seed_alone_and_isolated_nodes_get_zeros():
     matrix = adjacency(GRAPHS["isolated nodes"]())
-    first, again, other = (embed_walks(matrix, 8, 2, 10, 3, 2, seed) for seed in (0, 0, 1))
+    first, again, other = (
+        embed_walks(matrix.indptr, matrix.indices, 8, 2, 10, 3, 2, seed) for seed in (0, 0, 1)
+    )
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
     assert np.array_equal(first.any(1), matrix.sum(1) > 0)
