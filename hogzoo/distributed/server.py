@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,9 +57,9 @@ class Machine:
 
     def ip_config(self) -> str:
         """A file that ends with this process."""
-        descriptor = os.memfd_create("ip_config")
-        os.write(descriptor, "\n".join(self.addresses).encode())
-        return f"/proc/self/fd/{descriptor}"
+        with tempfile.TemporaryFile("w") as file:
+            file.write("\n".join(self.addresses))
+            return f"/proc/self/fd/{os.dup(file.fileno())}"
 
     def name_shared_memory(self) -> None:
         # DGL names it after the tensor alone, so two servers on one host would write over each
