@@ -31,7 +31,7 @@ class EdgeList:
                         f"{self.stored}: an edge names node {low if low < 0 else high}, and the "
                         f"nodes are 0 to {num_nodes - 1}."
                     )
-            sources, targets = (np.array(ids, np.int64) for ids in ends)
+            sources, targets = (np.require(ids, np.int64, ["C", "A"]) for ids in ends)
             yield sources, targets, share
 
     def _columns(self) -> Iterator[Part]:

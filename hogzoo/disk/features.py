@@ -55,11 +55,12 @@ class DiskFeatures:
         """Evenly spaced rows, as they are stored; all those of a small file."""
         count = min(len(self), SAMPLED_ROWS)
         rows = np.arange(count) * (len(self) - 1) // max(count - 1, 1)
-        self._read_ahead(rows)
+        self._read_ahead(rows)  # else the system would read far around each
         return self._array[rows]
 
     def __getitem__(self, nodes: Tensor) -> Tensor:
-        self._read_ahead(nodes.numpy())
+        if self._is_paged:
+            self._read_ahead(nodes.numpy())
         found = empty(len(nodes), self.shape[1], dtype=torch.float32)
         count = max(_BYTES_AT_ONCE // (4 * self.shape[1]), 1)
         for ids, part in zip(nodes.split(count), found.split(count), strict=True):
@@ -90,21 +91,28 @@ class DiskFeatures:
             return torch.from_numpy(self._array.view(np.uint8))
 
     @cached_property
-    def _paged(self) -> tuple[mmap.mmap, int] | None:
-        """The map and where the rows start in it, if they are too many to stay in memory."""
+    def _mapped(self) -> tuple[mmap.mmap, int] | None:
+        """The map and where the rows start in it, if it takes advice."""
         array, mapping = self._array, self._array.base
         while isinstance(mapping, np.ndarray):
             mapping = mapping.base
-        is_large = array.nbytes > total_memory() / 2 and array.flags.c_contiguous
-        if not (is_large and isinstance(mapping, mmap.mmap) and hasattr(mapping, "madvise")):
+        is_advised = hasattr(mapping, "madvise") and array.flags.c_contiguous
+        if not (is_advised and isinstance(mapping, mmap.mmap)):
             return None
-        mapping.madvise(mmap.MADV_RANDOM)  # else each row would bring its neighbours in the file
         return mapping, array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
+
+    @cached_property
+    def _is_paged(self) -> bool:
+        """Whether the rows are too many to stay in memory."""
+        if self._mapped is None or self._array.nbytes <= total_memory() / 2:
+            return False
+        self._mapped[0].madvise(mmap.MADV_RANDOM)  # else each row would bring its neighbours
+        return True
 
     def _read_ahead(self, rows: np.ndarray) -> None:
         """Ask for all the rows at once. A disk answers many requests as fast as it does one."""
-        if self._paged is not None:
-            (mapping, start), size = self._paged, self._array.strides[0]
+        if self._mapped is not None:
+            (mapping, start), size = self._mapped, self._array.strides[0]
             for place in (start + np.sort(rows) * size).tolist():
                 spare = place % mmap.PAGESIZE
                 mapping.madvise(mmap.MADV_WILLNEED, place - spare, spare + size)

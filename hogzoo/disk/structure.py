@@ -12,13 +12,15 @@ import numpy as np
 import torch
 
 from hogzoo.disk import loops
-from hogzoo.disk.edges import EdgeList
+from hogzoo.disk.edges import EdgeList, Part
 from hogzoo.disk.files import Append, Arrays, Cache, bar, scratch_file
 from hogzoo.disk.loops import BOTH, IN, NODE_BITS, OUT
 from hogzoo.errors import DataError, SettingError
+from hogzoo.kernels.cpu.threads import ahead
 
 SLOTS_AT_ONCE = 1 << 23
 _BIN_BITS = 18
+_MOST_THREADS = 4  # each holds a part
 IN_MEMORY = "If the graph fits in memory, say --in-memory (on_disk=False)."
 
 
@@ -122,33 +124,51 @@ def _sort(edges: EdgeList, nodes: int, undirected: bool, append: Append) -> None
     """Deal the edges into ranges of nodes, in a scratch file, and then sort each range."""
     shift = max((nodes - 1).bit_length() - _BIN_BITS, 0)
     counts = np.zeros(((nodes - 1) >> shift) + 1, np.int64)
+    threads = min(torch.get_num_threads(), _MOST_THREADS)
+
+    def counted(part: Part) -> tuple[np.ndarray, float]:
+        loops.count_ends(*part[:2], shift, found := np.zeros_like(counts))
+        return found, part[2]
+
+    def dealt(part: Part) -> tuple[list[np.ndarray], float]:
+        keys, bounds = loops.keys_by_bucket(*part[:2], shift, bucket_of, len(bins))
+        return np.split(keys, bounds[1:-1]), part[2]
+
+    def taken(bucket: int) -> tuple[int, np.ndarray]:
+        keys = np.empty(sizes[bucket], np.int64)
+        file.seek(starts[bucket])
+        file.readinto(keys.data)  # type: ignore[attr-defined]
+        file.truncate(starts[bucket])
+        return bucket, keys
+
+    def merged(given: tuple[int, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        bucket, keys = given
+        first, last = (min(bound << shift, nodes) for bound in bins[bucket])
+        keys.sort()
+        return loops.merge_keys(keys, first, last - first, BOTH * undirected)
+
     with bar("Sorting the edges, once", 3, "pass") as progress, scratch_file() as file:
-        for sources, targets, share in edges.parts(nodes):
-            loops.count_ends(sources, targets, shift, counts)
+        for found, share in ahead(counted, edges.parts(nodes), threads):
+            counts += found
             progress.update(share)
         bins = list(ranges(counts + (2 << shift), SLOTS_AT_ONCE))
         sizes = np.array([counts[first:last].sum() for first, last in bins])
         bucket_of = np.repeat(np.arange(len(bins), dtype=np.int32), np.diff(bins).ravel())
 
-        places = 8 * (sizes.cumsum() - sizes)
-        for sources, targets, share in edges.parts(nodes):
-            keys, bounds = loops.keys_by_bucket(sources, targets, shift, bucket_of, len(bins))
-            for bucket, part in enumerate(np.split(keys, bounds[1:-1])):
+        # The first bucket lies last, so that the file shrinks and the lists take over its pages.
+        starts = 8 * (sizes.sum() - sizes.cumsum())
+        places = starts.copy()
+        for buckets, share in ahead(dealt, edges.parts(nodes), threads):
+            for bucket, keys in enumerate(buckets):
                 file.seek(places[bucket])
-                places[bucket] += file.write(part.data)
+                places[bucket] += file.write(keys.data)
             progress.update(share)
-        if (places != 8 * sizes.cumsum()).any():
+        if (places != starts + 8 * sizes).any():
             raise DataError(f"{edges.stored} changed while it was being read.")
 
-        file.seek(0)
         append("indptr", np.zeros(1, np.int64))
         total, digests = 0, [hashlib.sha256() for _ in range(3)]
-        for (first, last), size in zip(bins, sizes, strict=True):
-            keys = np.empty(size, np.int64)
-            file.readinto(keys.data)  # type: ignore[attr-defined]
-            keys.sort()
-            rows = min(last << shift, nodes) - (first << shift)
-            ends, ways, degrees = loops.merge_keys(keys, first << shift, rows, BOTH * undirected)
+        for ends, ways, degrees in ahead(merged, map(taken, range(len(bins))), threads):
             indptr = total + degrees[BOTH - 1].cumsum(dtype=np.int64)
             parts = {"indptr": indptr, "ends": ends, "ways": ways}
             for (name, part), digest in zip(parts.items(), digests, strict=True):

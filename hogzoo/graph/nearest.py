@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,7 +21,7 @@ _ROWS_FOR_A_DIRECTION = 128
 _ROWS_FOR_RECALL = 200
 
 
-def _in_parts(features: Tensor | SparseRows, nodes: Tensor) -> Iterator[Tensor | SparseRows]:
+def _in_parts(features: Tensor | SparseRows, nodes: Tensor) -> Iterator[Any]:
     """These rows. All of them at once might not fit, as they may be on disk."""
     count = min(_SCORES_AT_ONCE // features.shape[1], _SCORES_AT_ONCE // _ROWS_FOR_RECALL)
     return (take_rows(features, part) for part in nodes.split(max(count, _GROUP)))

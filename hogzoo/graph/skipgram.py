@@ -127,6 +127,7 @@ def embed_walks(
     window: int,
     negatives: int,
     seed: int,
+    *,
     room: Callable[..., Array] = lambda *shape, dtype: np.zeros(shape, dtype),
 ) -> Array:
     """A vector for each node of a symmetric adjacency matrix; zero for an isolated node.

@@ -88,7 +88,8 @@ def test_several_types_are_read_into_memory(tmp_path):
 def test_rows_of_a_file_larger_than_memory_are_asked_for_ahead(tmp_path, monkeypatch):
     monkeypatch.setattr("hogzoo.disk.features.total_memory", lambda: 1000)
     data = hogzoo.load(folders.write_ogb(tmp_path, made := folders.graph()), on_disk=True)
-    mapping, start = data.features._paged
+    assert data.features._is_paged
+    mapping, start = data.features._mapped
     assert mapping[start : start + 48] == made.features[0].tobytes()
     assert_holds(data, made)
 
