@@ -21,6 +21,7 @@ from pydantic import BaseModel
 # Too large to read, and they state their builds in their versions.
 _KNOWN_BY_VERSION = {"torch", "dgl", "numpy", "scipy", "numba", "triton", "pandas", "pydantic"}
 _BUILTINS_THAT_HIDE_CODE = {"eval", "exec", "globals", "__import__"}
+_BOOKKEEPING = {"_abc_impl", "__annotate__", "__annotate_func__"}
 _IMPORTERS = {"importlib", "_frozen_importlib", "_frozen_importlib_external", "runpy", "pkgutil"}
 
 
@@ -107,7 +108,7 @@ def _members(holder: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in sorted(vars(holder).items())
-        if name != "_abc_impl" and (not name.startswith("__") or inspect.isfunction(value))
+        if name not in _BOOKKEEPING and (not name.startswith("__") or inspect.isfunction(value))
     }
 
 

@@ -178,7 +178,9 @@ def test_a_rare_class_is_shown_with_the_runs_threshold():
     dot = metrics.recall_score(truth, flagged), metrics.precision_score(truth, flagged)
     assert figure.axes[0].lines[-1].get_xydata()[0] == pytest.approx(dot)
     drawn = figures.calibration_figure(found).axes[0].lines[0].get_xydata().T
-    assert drawn[::-1] == pytest.approx(np.array(calibration_curve(truth, values, n_bins=10)))
+    assert drawn[::-1] == pytest.approx(
+        np.array(calibration_curve(truth, values, n_bins=10, strategy="uniform"))
+    )
 
 
 @pytest.mark.parametrize(("name", "batch_size"), [("sage", 0), ("sage", 64), ("label-prop", 0)])
