@@ -1,5 +1,6 @@
 """Scoring nodes with every neighbour: on the whole graph, or layer by layer in bounded memory."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
@@ -85,6 +86,7 @@ class Predictor:
 
     def __init__(self, model: Model, problem: Problem, plan: BatchPlan) -> None:
         self.model, self.problem, self.plan = model, problem, plan
+        self._last_placed: tuple[Tensor, Tensor] | None = None
 
     @cached_property
     def whole(self) -> Batch:
@@ -137,17 +139,30 @@ class Predictor:
             self.model.eval()
         with use_backend(self.plan.backend):
             if self.plan.batch_size == FULL_BATCH:
-                return self._in_one_pass(self.whole, embed).to(CPU).index_select(0, nodes)
+                return self._in_one_pass(self.whole, self._placed(nodes), embed)
             if self.plan.approximate or not self.problem.needs.layer_wise:
                 return self._batch_by_batch(nodes, embed)
             return self._layer_by_layer(nodes, embed)
 
-    def _in_one_pass(self, batch: Batch, embed: bool) -> Tensor:
+    def _placed(self, nodes: Tensor) -> Tensor:
+        """On the device. Validation asks for the same ones in every epoch."""
+        if self.plan.device == CPU:
+            return nodes
+        if self._last_placed is None or not self._last_placed[0].equal(nodes):
+            self._last_placed = nodes.clone(), nodes.to(self.plan.device)
+        return self._last_placed[1]
+
+    def _in_one_pass(self, batch: Batch, rows: Tensor, embed: bool) -> Tensor:
+        model, needs = self.model, self.problem.needs
         if embed:
-            for steps_done, state in enumerate(self.model.states(batch)):
-                if (found := self.model.embedding(steps_done, state)) is not None:
-                    return found
-        return self.model(batch).logits
+            for steps_done, state in enumerate(model.states(batch)):
+                if (found := model.embedding(steps_done, state)) is not None:
+                    return found.index_select(0, rows).to(CPU)
+        # What is fitted after training, such as trees, can take longer than all the steps.
+        if needs.after_training and needs.layer_wise and not needs.whole_graph:
+            (state,) = deque(model.states(batch), maxlen=1)
+            return model.decode({k: take_rows(v, rows) for k, v in state.items()}).logits.to(CPU)
+        return model(batch).logits.index_select(0, rows).to(CPU)
 
     @torch.no_grad()
     def edge_data(self) -> dict[str, Tensor]:
@@ -180,7 +195,7 @@ class Predictor:
                 )
             batch = self.problem.around(chunk, fanouts, np.random.default_rng(number))
             rows = torch.searchsorted(chunk, wanted)
-            return self._in_one_pass(send(batch, plan.device), embed).to(CPU)[rows]
+            return self._in_one_pass(send(batch, plan.device), rows.to(plan.device), embed)
 
         parts = map(scored, numbers.tolist(), ordered.split(counts.tolist()))
         found = _joined(self.problem, len(nodes), parts)

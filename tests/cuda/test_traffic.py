@@ -79,7 +79,7 @@ def test_validation_copies_only_its_result(batch_size):
         counts.clear()
         trainer.validator(trainer.targets.val)
     assert traffic(counts) == (0, 1, 0)
-    assert counts[BYTES_COPIED] <= NODES * 3 * 4
+    assert counts[BYTES_COPIED] == len(trainer.targets.val) * 3 * 4
 
 
 @pytest.mark.parametrize("fits", [True, False])
