@@ -12,7 +12,7 @@ from hogzoo.kernels.cpu.runtime import (
     share,
 )
 
-_ROWS_IN_CACHE = 64
+_ROWS_AT_ONCE = 128
 
 
 @built_once
@@ -22,31 +22,33 @@ def _walk_kernel() -> Kernel:
     ) -> None:
         for chunk in prange(chunks):
             low, high = share(len(table), chunk, chunks)
-            places, walking = (
-                np.empty(_ROWS_IN_CACHE, np.uint32),
-                np.empty(_ROWS_IN_CACHE, np.uint32),
-            )
-            for first in range(low, high, _ROWS_IN_CACHE):
-                rows, count = table[first:], min(_ROWS_IN_CACHE, high - first)
+            block = np.zeros((table.shape[1], _ROWS_AT_ONCE), np.float32)
+            places = np.empty(_ROWS_AT_ONCE, np.int32)
+            for first in range(low, high, _ROWS_AT_ONCE):
+                count = min(_ROWS_AT_ONCE, high - first)
+                totals = np.zeros((roots.shape[1], _ROWS_AT_ONCE), np.float32)
+                for row in range(count):
+                    for column in range(table.shape[1]):
+                        block[column, row] = table[first + row, column]
                 for tree in range(len(roots)):
                     for output in range(roots.shape[1]):
-                        root = roots[tree, output]
+                        at = roots[tree, output]
                         for row in range(count):
-                            places[row], walking[row] = root, row
-                        # The rows take a step each, so that no branch depends on a comparison.
-                        left = count if forks[root, 0] >= 0 else 0
-                        while left:
-                            kept = np.uint64(0)
-                            for turn in range(np.uint64(left)):
-                                own = walking[turn]
-                                at = places[own]
-                                is_above = rows[own, np.uint32(forks[at, 0])] > values[at]
-                                places[own] = at = np.uint32(forks[at, 1 + np.uint32(is_above)])
-                                walking[kept] = own
-                                kept += np.uint64(forks[at, 0] >= 0)
-                            left = np.int64(kept)  # type: ignore[assignment]
-                        for row in range(count):
-                            sums[first + row, output] += values[places[row]]
+                            places[row] = at
+                        # Every row meets every fork, in vector registers and without a branch.
+                        while forks[at, 0] >= 0:
+                            tested, cut = np.uint32(forks[at, 0]), values[at]
+                            here = np.int32(at)
+                            below, above = np.int32(forks[at, 1] - at), np.int32(forks[at, 2] - at)
+                            for lane in range(np.uint64(count)):
+                                move = above if block[tested, lane] > cut else below
+                                places[lane] += move * (places[lane] == here)
+                            at += 1
+                        for lane in range(np.uint64(count)):
+                            totals[output, lane] += values[np.uint32(places[lane])]
+                for row in range(count):
+                    for output in range(roots.shape[1]):
+                        sums[first + row, output] = totals[output, row]
 
     return compile_parallel(walk, "void(f4[:, ::1], i4[:, :], i4[:, ::1], f4[::1], f4[:, ::1], i8)")
 
@@ -55,7 +57,8 @@ def leaf_sums(table: Array, roots: Array, forks: Array, values: Array) -> Array:
     """For each row and output, the sum of the leaves that it reaches from ``roots[:, output]``.
 
     ``forks[i]`` is a column and two children, or starts with -1 at a leaf. ``values[i]`` is the
-    largest value that goes to the first child, or the leaf's value.
+    largest value that goes to the first child, or the leaf's value. A tree's forks lie together,
+    each before its children.
     """
     sums = np.zeros((len(table), roots.shape[1]), np.float32)
     arrays = np.ascontiguousarray(table), roots, np.ascontiguousarray(forks), values
