@@ -287,9 +287,13 @@ class BoostedTrees(Fitted, Model):
     def is_fitted(self) -> bool:
         return len(self.slopes) > 0
 
-    def after_training(
+    def after_training(self, train: Examples, guide: "Examples | Model") -> None:
+        self.fit(train, guide)
+
+    def fit(
         self, train: Examples, guide: "Examples | Model", folds: Tensor | None = None
-    ) -> None:
+    ) -> Tensor | None:
+        """With ``folds``, a set of trees without each. Returns the validation nodes' outputs."""
         config, device = self.config, self.slopes.device
         self.table.fit(train)
         table = train.outputs_of(self.table)
@@ -312,7 +316,9 @@ class BoostedTrees(Fitted, Model):
         )
         sample = table[torch.randperm(len(table))[:_ROWS_FOR_SLOPES]]
         self.slopes = _slopes(sample, self.forest(sample))
+        outputs = self.forest(stopping["validation"][0]) if "validation" in stopping else None
         self.to(device)
+        return outputs
 
     def encode(self, inputs: State) -> State:
         if self.is_fitted:

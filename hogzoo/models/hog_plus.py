@@ -214,8 +214,9 @@ class HOGPlus(Model):
         wanted = guide.get_buffer("blend") if isinstance(guide, Model) else torch.ones(3)
         is_small = len(train.inputs[FOLD]) * self.config.folds * self.classes <= _MOST_LINK_WEIGHTS
         wanted = wanted * wanted.new_tensor([True, bool(self.trees), bool(self.links) and is_small])
+        of_trees = None
         if self.trees and wanted[TREES]:
-            self.trees.after_training(train, cast(Any, guide).trees if earlier else guide, folds)
+            of_trees = self.trees.fit(train, cast(Any, guide).trees if earlier else guide, folds)
         if self.links and wanted[LINKS]:
             rows = about_mean(self.task, train.targets)[0]
             means = self._means(train.relations["edges"].weight)
@@ -223,11 +224,13 @@ class HOGPlus(Model):
         if not isinstance(guide, Examples):
             self.blend.copy_(wanted)
             return
-        parts = []
-        for alone in wanted.diag():
-            self.blend.copy_(alone)
-            parts.append(guide.outputs_of(self))
-        self.blend.copy_(best_blend(self.task, torch.stack(parts, 2), guide))
+        parts = torch.zeros(len(guide.nodes), self.classes, len(wanted))
+        if of_trees is not None:
+            parts[:, :, TREES] = of_trees
+        for part in (NETWORK, LINKS) if wanted[LINKS] else (NETWORK,):
+            self.blend.copy_(wanted.diag()[part])
+            parts[:, :, part] = guide.outputs_of(self)
+        self.blend.copy_(best_blend(self.task, parts, guide))
         if self.links and not self.blend[LINKS]:
             self.links = Links().to(self.blend.device)
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from hogzoo.core import Task
+from hogzoo.core.remembering import remembered
 from hogzoo.errors import RunError
 from hogzoo.nn.fitted import Fitted
 
@@ -51,8 +52,9 @@ class Forest(Fitted):
         roots, forks, values = (t.cpu().numpy() for t in (self.roots, self.forks, self.values))
         members = torch.full((len(rows),), -1) if members is None else members.cpu()
         sums = torch.zeros(len(rows), self.outputs)
-        for member in members.unique().tolist():
-            used, chosen = roots if member < 0 else roots[member : member + 1], members == member
+        for member in (present := members.unique().tolist()):
+            used = roots if member < 0 else roots[member : member + 1]
+            chosen = members == member if len(present) > 1 else slice(None)  # which copies nothing
             trees = used.reshape(-1, self.outputs)
             found = leaf_sums(rows[chosen].numpy(), trees, forks, values.astype(np.float32))
             sums[chosen] = torch.from_numpy(found) / max(len(used), 1)
@@ -93,6 +95,26 @@ class Forest(Fitted):
 
         With a ``validation`` table and targets, keep the rounds that give the lowest loss there.
         """
+        given = table, scaled, options, rounds, folds, weights, validation, patience
+        for name, buffer in remembered(Forest._grown, self.task, *given).items():
+            setattr(self, name, buffer)
+
+    @staticmethod
+    def _grown(task: Task, *given: Any) -> dict[str, Tensor]:
+        (forest := Forest(task))._grow(*given)
+        return forest.state_dict()
+
+    def _grow(
+        self,
+        table: Tensor,
+        scaled: Tensor,
+        options: dict[str, Any],
+        rounds: int,
+        folds: Tensor | None,
+        weights: Tensor | None,
+        validation: tuple[Tensor, Tensor] | None,
+        patience: int,
+    ) -> None:
         task = self.task
         rows, counted = task.rows(scaled), ~scaled.reshape(len(scaled), -1).isnan()
         if weights is not None:
@@ -106,8 +128,8 @@ class Forest(Fitted):
         taught = [torch.ones(len(table), dtype=torch.bool)]
         if folds is not None:
             taught = [folds != fold for fold in range(int(folds.max()) + 1)]
-        held = None if validation is None else validation[0]
-        members = [_Member(self, table, rows, counted, mask, held, options) for mask in taught]
+        bins = _Bins(table, validation and validation[0], options | {"num_class": self.outputs})
+        members = [_Member(self, bins, rows, counted, mask) for mask in taught]
         best, least = 0, float("inf")
         for done in count():
             loss = -float(done)
@@ -131,51 +153,58 @@ class Forest(Fitted):
         self.forks, self.values = torch.from_numpy(forks).int(), torch.from_numpy(values).float()
 
 
-class _Member:
-    """A LightGBM booster on the rows in ``mask``, with the gradients of the task's loss."""
+class _Bins:
+    """The training table and any validation table, binned once for all the members."""
 
-    def __init__(
-        self,
-        forest: Forest,
-        table: Tensor,
-        rows: Tensor,
-        counted: Tensor,
-        mask: Tensor,
-        held: Tensor | None,
-        options: dict[str, Any],
-    ) -> None:
+    def __init__(self, table: Tensor, held: Tensor | None, options: dict[str, Any]) -> None:
         import lightgbm
 
-        self.forest, self.rows, self.counted = forest, rows[mask], counted[mask]
-        self.held, self.booster = 0 if held is None else len(held), None
-        if not mask.any():
-            return
-        options = options | {
+        self.options = options = options | {
             "objective": "none",
-            "num_class": forest.outputs,
             "num_threads": torch.get_num_threads(),
             "deterministic": True,
             "force_col_wise": True,
             "use_missing": False,
             "verbose": -1,
         }
-        data = lightgbm.Dataset(table[mask].numpy(), params=options).construct()
-        if any(data.feature_num_bin(column) > 1 for column in range(table.shape[1])):
-            self.booster = lightgbm.Booster(options, data)
-            if held is not None:
-                self.booster.add_valid(
-                    data.create_valid(held.numpy(), params=options), "validation"
-                )
+        self.data = data = lightgbm.Dataset(table.numpy(), params=options).construct()
+        self.can_split = any(data.feature_num_bin(column) > 1 for column in range(table.shape[1]))
+        self.held = None if held is None else data.create_valid(held.numpy(), params=options)
+        self.held_rows = 0 if held is None else len(held)
+
+    def booster(self, mask: Tensor) -> Any:
+        """For the rows in ``mask``, or None if there is nothing to learn."""
+        import lightgbm
+
+        if not (self.can_split and mask.any()):
+            return None
+        rows = mask.nonzero()[:, 0].tolist()
+        booster = lightgbm.Booster(self.options, self.data if mask.all() else self.data.subset(rows))
+        return booster if self.held is None else booster.add_valid(self.held, "validation")
+
+
+class _Member:
+    """A LightGBM booster on the rows in ``mask``, with the gradients of the task's loss."""
+
+    def __init__(
+        self, forest: Forest, bins: _Bins, rows: Tensor, counted: Tensor, mask: Tensor
+    ) -> None:
+        self.forest, self.held, self.booster = forest, bins.held_rows, bins.booster(mask)
+        # With the nodes on the last axis, as LightGBM has them. Torch vectorises along that one.
+        self.rows, self.counted = (
+            each[mask, -forest.outputs :].T.contiguous() for each in (rows, counted)
+        )
 
     def _tensor(self, sums: np.ndarray) -> Tensor:
         return torch.from_numpy(sums).float().reshape(-1, self.forest.outputs)
 
     def _derivatives(self, sums: np.ndarray, _: Any) -> tuple[np.ndarray, ...]:
-        task, outputs = self.forest.task, self.forest.outputs
-        predicted = task.rows_for(self.forest._as_outputs(self._tensor(sums)))
-        curvature = task.curvature(predicted).clamp(min=1e-6)
-        both = (each * self.counted for each in (predicted - self.rows, curvature))
-        return tuple(each[:, -outputs:].contiguous().numpy().reshape(sums.shape) for each in both)
+        task, start, used = self.forest.task, self.forest.start, len(self.rows)
+        outputs = start[:, None].repeat(1, len(sums))
+        outputs[-used:] += self._tensor(sums).T
+        predicted = task.rows_for(outputs[None])[0, -used:]
+        both = predicted - self.rows, task.curvature(predicted).clamp(min=1e-6)
+        return tuple((each * self.counted).numpy().T.reshape(sums.shape) for each in both)
 
     def grow(self) -> None:
         if self.booster is not None:

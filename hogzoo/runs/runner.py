@@ -162,14 +162,16 @@ class Runner:
         targets, test, further = trainer.targets, self.data.split(split).test, self.request.metrics
         task, metric, truth = targets.task, targets.metric, self.data.labels[test]
         threshold, scored, val_score = None, {}, trainer.best.val_score
-        if trainer.problem.samples_validation:  # in one pass, as both need much the same nodes
+        needs_val, is_sampled = further or metric in RANKINGS, trainer.problem.samples_validation
+        # In one pass where they share a graph, as both need much the same nodes.
+        if is_sampled or (needs_val and trainer.validation_problem is trainer.problem):
             both = trainer.logits(torch.cat([targets.val, test]), logits_of)
             scored["val"] = both[: len(targets.val)], targets.val_labels
             scored |= {"test": (both[len(targets.val) :], truth)} if len(test) else {}
-            val_score = task.score_outputs(metric, *scored["val"])
+            val_score = task.score_outputs(metric, *scored["val"]) if is_sampled else val_score
         elif len(test):
             scored["test"] = trainer.logits(test, logits_of), truth
-        if "val" not in scored and (further or metric in RANKINGS):
+        if "val" not in scored and needs_val:
             scored["val"] = trainer.logits(targets.val, trainer.validator), targets.val_labels
         if metric in RANKINGS:
             threshold = task.choose_threshold(task.values(scored["val"][0]), targets.val_labels)

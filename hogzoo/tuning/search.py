@@ -13,6 +13,7 @@ import optuna
 
 from hogzoo.core import Range, SearchSpace
 from hogzoo.core.metrics import merit, score_text
+from hogzoo.core.remembering import remembering
 from hogzoo.errors import TrainingError
 from hogzoo.runs.progress import Progress
 from hogzoo.runs.request import Request
@@ -37,6 +38,7 @@ from hogzoo.tuning.trials import Trials, quiet_optuna
 
 # A trial can be pruned after these epochs, and at the end of each split but the last.
 _PRUNING_EPOCHS = tuple(2**power for power in range(6, 16))
+_FITS_FOR_A_SPLIT = 4
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,7 @@ class Search:
         with interruptible(), quiet_optuna(), ExitStack() as held:
             home = folder or Path(held.enter_context(TemporaryDirectory()))
             held.enter_context(writing_to(home))
+            held.enter_context(remembering(_FITS_FOR_A_SPLIT * len(blind)))
             trials = Trials(open_storage(folder, url), study_name(identity), count, self.seed)
             if ABOUT not in trials.study.user_attrs:
                 trials.study.set_user_attr(ABOUT, about)
