@@ -1,6 +1,7 @@
 """Checked settings. Each model's ``Config`` adds its own to the optimiser's."""
 
 from collections.abc import Mapping
+from math import ceil
 from types import NoneType
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar, get_args
 
@@ -108,6 +109,16 @@ class Settings(BaseModel):
             "weight_decay": min(1 / training_nodes, 0.005),
             "dropout": 0.5 if training_nodes < 20_000 else 0.25,
             "input_dropout": 0.5 * is_wide(features, training_nodes),
+        }
+
+    def shortened(self, steps: int) -> dict[str, int]:
+        """Defaults count full-batch steps. These replace them where an epoch makes ``steps``."""
+        return {
+            name: min(default, max(least, ceil(default / steps)))
+            for name, default, least in (
+                ("epochs", self.epochs, 30),
+                ("patience", self.patience, 5),
+            )
         }
 
     def as_dict(self) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from math import ceil
 from typing import Annotated, Any, ClassVar, cast
 
 import torch
@@ -89,7 +90,7 @@ class HOGPlus(Model):
 
     class Config(TreeSettings):
         lr: Positive | None = None  # type: ignore[assignment]
-        patience: Annotated[int, Field(ge=0)] = 50
+        patience: Annotated[int, Field(ge=0)] | None = None  # type: ignore[assignment]
         folds: Annotated[int, Field(ge=2, le=64)] = 5
         cross_fit: bool | None = None
         expert_hidden: Count = 16
@@ -125,7 +126,10 @@ class HOGPlus(Model):
             # With few labels the validation nodes cannot weigh these, and with many they are slow.
             is_medium = training_nodes >= 500 and training_nodes * classes <= 1_000_000
             is_medium &= self.label_weight > 0
+            has_trees = is_medium if self.trees is None else self.trees
             return super().automatic(features, classes, training_nodes) | {
+                # Beside trees, the network's last small gains do not reach the blend.
+                "patience": 30 if has_trees else 50,
                 # With fewer labels, a fold's experts would often never have seen its classes.
                 "cross_fit": training_nodes >= 4 * classes,
                 "input_dropout": 0.3 * wide,
@@ -135,6 +139,12 @@ class HOGPlus(Model):
                 "links": is_medium,
                 "hidden": 32 if training_nodes < 20_000 else 64,
             }
+
+        def shortened(self, steps: int) -> dict[str, int]:
+            usual = super().shortened(steps)
+            if self.trees and steps > 1:
+                usual["epochs"] = min(usual["epochs"], max(5, ceil(200 / steps)))
+            return usual
 
     search_space: ClassVar[SearchSpace] = {
         "lr": Range(3e-3, 3e-2, log=True),

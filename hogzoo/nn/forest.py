@@ -179,7 +179,9 @@ class _Bins:
         if not (self.can_split and mask.any()):
             return None
         rows = mask.nonzero()[:, 0].tolist()
-        booster = lightgbm.Booster(self.options, self.data if mask.all() else self.data.subset(rows))
+        booster = lightgbm.Booster(
+            self.options, self.data if mask.all() else self.data.subset(rows)
+        )
         return booster if self.held is None else booster.add_valid(self.held, "validation")
 
 

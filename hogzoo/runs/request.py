@@ -18,7 +18,6 @@ from hogzoo.training.hooks import HOOKS, Hooks
 
 OPTIONS = (*COMPUTE_OPTIONS, *HOOKS, "metrics", "refit")
 """The keywords of a request that are not settings."""
-_LEAST_WHEN_SAMPLED = {"epochs": 30, "patience": 5}
 
 
 def default_model(data: Dataset) -> str:
@@ -90,11 +89,8 @@ class Request:
         """With every setting filled in."""
         training_nodes = len(data.split(split).train)
         config = self.config.fitted_to(data.num_features, data.num_classes, training_nodes)
-        # Default epochs and patience count full-batch steps, and a sampled epoch makes many.
         steps = ceil(training_nodes / (batch_size or training_nodes))
         chosen: dict[str, Any] = {"lr_decay": steps > 1} if config.lr_decay is None else {}
-        for name, least in _LEAST_WHEN_SAMPLED.items():
-            if name not in self.settings:
-                default = getattr(config, name)
-                chosen[name] = min(default, max(least, ceil(default / steps)))
+        shorter = config.shortened(steps)
+        chosen |= {name: value for name, value in shorter.items() if name not in self.settings}
         return config.model_copy(update=chosen)
