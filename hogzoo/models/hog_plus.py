@@ -36,7 +36,7 @@ from hogzoo.models.boosted_trees import BoostedTrees, TreeSettings
 from hogzoo.nn import HOGConv, Linear, dropout, propagate_linear, relu_dropout, weighted_sum
 from hogzoo.nn.blend import best_blend
 from hogzoo.nn.dense import uniform_parameter
-from hogzoo.nn.ensemble import Ensemble
+from hogzoo.nn.ensemble import Enlarge, Ensemble
 from hogzoo.nn.norms import NORMS, Norm
 from hogzoo.nn.ridge import Links, about_mean
 
@@ -109,11 +109,12 @@ class HOGPlus(Model):
         graph_decay: Weight = 5.0
         roles: bool = True
         raw_features: bool | None = None
+        enlarge: bool | None = None
         residuals: bool = True
         trees: bool | None = None
         links: bool | None = None
 
-        when_not_stored: ClassVar = dict.fromkeys(("residuals", "trees", "links"), False)
+        when_not_stored: ClassVar = dict.fromkeys(("enlarge", "residuals", "trees", "links"), False)
         from_disk: ClassVar = {"trees": False, "links": False}
 
         @property
@@ -134,6 +135,7 @@ class HOGPlus(Model):
                 "cross_fit": training_nodes >= 4 * classes,
                 "input_dropout": 0.3 * wide,
                 "raw_features": not wide,
+                "enlarge": wide and training_nodes < 500,
                 "lr": 0.02 if 500 <= training_nodes < 20_000 else 0.01,
                 "trees": is_medium,
                 "links": is_medium,
@@ -191,6 +193,7 @@ class HOGPlus(Model):
         self.task = sizes.task
         features, self.classes, hidden = sizes.features, sizes.classes, config.hidden or 64
         widths, rate = (features, config.expert_hidden, self.classes), config.dropout or 0.0
+        self.enlarge = Enlarge() if config.enlarge else None
         self.experts = Ensemble(config.folds, 2, widths, rate, config.feature_gates)
         self.own_gain = nn.Parameter(torch.tensor(0.5))
         self.hop_gains = nn.Parameter(torch.zeros(config.hops, 2 + config.residuals))
@@ -264,6 +267,7 @@ class HOGPlus(Model):
 
     def encode(self, inputs: State) -> State:
         config, x, folds = self.config, inputs["x"], inputs[FOLD]
+        x = self.enlarge(x) if self.enlarge else x
         noisy = dropout(x, config.input_dropout, self.training)
         shown = (folds >= 0).to(self.own_gain.dtype) * config.label_weight
         state, fold = {}, int(inputs[HIDDEN_FOLD][0]) if HIDDEN_FOLD in inputs else None

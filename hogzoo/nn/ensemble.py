@@ -3,10 +3,35 @@
 import torch
 from torch import Tensor, nn
 
-from hogzoo.kernels import Features, linear, relu_dropout
+from hogzoo.kernels import Features, SparseRows, linear, relu_dropout
 from hogzoo.nn.dense import uniform_parameter
 
 ALL = slice(None)
+# About that of a short text's word counts.
+_LEAST_LENGTH = 3.0
+
+
+class Enlarge(nn.Module):
+    """Multiplies features whose rows are short by a power of two, which the first step chooses.
+
+    Small features need large weights, which the strong weight decay of few labels would forbid.
+    """
+
+    factor: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("factor", torch.zeros(()))
+
+    def forward(self, feat: Features) -> Features:
+        values = feat.values if isinstance(feat, SparseRows) else feat.to_dense()
+        if self.training:
+            filled = feat.csr.indptr.diff() if isinstance(feat, SparseRows) else values.any(1)
+            length = values.detach().norm() / filled.count_nonzero().sqrt()
+            wanted = (_LEAST_LENGTH / length).log2().round().nan_to_num(0).clamp(0, 20).exp2()
+            self.factor.copy_(self.factor.where(self.factor > 0, wanted))
+        values = values * self.factor.clamp(min=1)
+        return SparseRows(feat.csr, values) if isinstance(feat, SparseRows) else values
 
 
 class Ensemble(nn.Module):

@@ -59,6 +59,21 @@ def test_a_forest_predicts_as_lightgbm_does_with_its_own_objective(task):
     assert_close((forest(table) - forest.start)[:, -1], torch.from_numpy(expected), 1e-3)
 
 
+def test_several_classes_take_newton_steps_on_the_softmax():
+    table = torch.randn(300, 4, generator=torch.Generator().manual_seed(0))
+    labels = table[:, :3].argmax(1)
+    (forest := Forest(Classification(3))).fit(table, labels, OPTIONS, 6)
+
+    def derivatives(sums, _):
+        shares = (torch.from_numpy(sums) + forest.start).softmax(1)
+        return (shares - torch.eye(3)[labels]).numpy(), (shares * (1 - shares)).numpy()
+
+    options = OPTIONS | {"objective": derivatives, "num_class": 3, "verbose": -1}
+    booster = lightgbm.train(options, lightgbm.Dataset(table.numpy(), labels.numpy()), 6)
+    expected = torch.from_numpy(booster.predict(table.numpy(), raw_score=True))
+    assert_close(forest(table) - forest.start, expected, 1e-3)
+
+
 def test_validation_chooses_the_rounds_and_constant_columns_give_the_prior():
     table, labels = torch.arange(100.0)[:, None], (torch.arange(100) >= 80).long()
     forest = Forest(Classification(2))

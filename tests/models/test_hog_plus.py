@@ -245,3 +245,31 @@ def test_training_nodes_keep_their_folds_when_others_leave_the_graph():
     run = hogzoo.train("hog-plus", replace(hogzoo.load(graph), node_ids=ids), epochs=1)
     moved = transfer(run, replace(hogzoo.load(rest), node_ids=ids[2:]))
     assert torch.equal(moved.problem.inputs["fold"][moved.rows], run.problem.inputs["fold"][2:])
+
+
+@pytest.mark.parametrize("filled", [1, 0.1], ids=["dense", "sparse"])
+def test_small_features_are_learned_like_larger_ones(filled, tmp_path):
+    data = hogzoo.generate(120, 3, num_features=80, num_splits=1)
+    kept = torch.rand(120, 80, generator=torch.Generator().manual_seed(0)) < filled
+    x = 3 * torch.nn.functional.normalize(data.features * kept)
+
+    def predicted(factor, **settings):
+        scaled, out = replace(data, features=factor * x), tmp_path / "run"
+        hogzoo.train("hog-plus", scaled, epochs=3, out=out, overwrite=True, **settings)
+        return hogzoo.load_run(out).predict()
+
+    assert_close(predicted(1 / 64), predicted(1, enlarge=False))
+    assert_close(predicted(8), predicted(8, enlarge=False))
+    assert not torch.allclose(predicted(1 / 64, enlarge=False), predicted(1), atol=1e-3)
+
+
+def test_the_network_trains_for_less_long_beside_trees():
+    data = hogzoo.generate(1100, 2, num_splits=1)
+
+    def lengths(**settings):
+        config = trainer_for("hog-plus", data, **settings).config
+        return config.epochs, config.patience
+
+    assert [lengths(), lengths(trees=False)] == [(500, 30), (500, 50)]
+    assert [lengths(batch_size=8), lengths(batch_size=8, trees=False)] == [(5, 5), (30, 5)]
+    assert lengths(batch_size=8, epochs=40, patience=9) == (40, 9)
