@@ -66,8 +66,7 @@ class Runner:
     def trainer(self, split: int = 0, seed: int = 0) -> Trainer:
         """A new model, ready for its first epoch."""
         self.processes.require_same("splits or seeds", (split, seed))
-        self._stages = stages(self.preparer, split)
-        training, validation, _ = self._stages
+        training, validation, _ = stages(self.preparer, split)
         if training is not validation and self.needs.transductive:
             raise SettingError(
                 f"{self.model.name} learns something for each node, so it cannot be trained "
@@ -117,8 +116,8 @@ class Runner:
         progress: Progress,
         after_epoch: Callable[[Trainer], object] = lambda trainer: None,
     ) -> Run:
-        """Train the latest :meth:`trainer` to the end, and only then look at the test nodes."""
-        training, validation, whole = self._stages
+        """Train a :meth:`trainer` of ``split`` to the end, and only then look at the test nodes."""
+        training, validation, whole = stages(self.preparer, split)
         for note in (self.device_note, *edge_notes(self.model.name, trainer.problem, self.data)):
             if note:
                 progress.say(note)

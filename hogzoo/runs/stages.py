@@ -1,6 +1,7 @@
 """Inductive training: the graph as it was in training, then at validation, then whole."""
 
 from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -28,13 +29,19 @@ class Stage:
         return self.preparer.problem(model, config, self.split.train)
 
 
+_earlier: WeakKeyDictionary[Preparer, dict[int, tuple[Stage, Stage]]] = WeakKeyDictionary()
+"""Of the latest split only, for its further seeds and trials."""
+
+
 def stages(preparer: Preparer, index: int) -> tuple[Stage, Stage, Stage]:
     """Those of training, validation and test. Without ``Split.arrival`` they are one."""
     data, split = preparer.data, preparer.data.split(index)
     whole = Stage(preparer, torch.arange(data.num_nodes), split)
     if split.arrival is None:
         return whole, whole, whole
-    return _stage(data, split, 0), _stage(data, split, 1), whole
+    if index not in _earlier.get(preparer, ()):
+        _earlier[preparer] = {index: (_stage(data, split, 0), _stage(data, split, 1))}
+    return *_earlier[preparer][index], whole
 
 
 def _stage(data: Dataset, split: Split, number: int) -> Stage:
