@@ -1,7 +1,6 @@
 """Mini-batches, sampled on several threads. Each depends only on the seed and its own number."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from hogzoo.core import Batch, State
 from hogzoo.kernels import Picked, take_rows
+from hogzoo.kernels.cpu.threads import ahead
 from hogzoo.kernels.memory import CPU
 from hogzoo.sampling.blocks import ALL
 from hogzoo.sampling.problem import Problem
@@ -99,24 +99,13 @@ def mini_batches(
     is_bounded = not (problem.needs.whole_graph or ALL in fanouts)
     most = _MOST_THREADS if is_bounded and (problem.is_resident or ranks == 1) else 1
     if device != CPU or cores > busy:
-        samples = _ahead(sample, numbers, max(1, min(cores - busy, most)))
+        samples = ahead(sample, numbers, max(1, min(cores - busy, most)))
     elif (threads := min(busy, most)) > 1:
         samples = _in_rounds(sample, numbers, threads, threads if others else _ROUND)
     else:
         samples = map(sample, numbers)
     for sampled in samples:
         yield completed(*sampled)
-
-
-def _ahead(make: Callable[[int], T], numbers: range, threads: int) -> Iterator[T]:
-    """``map``, made on other cores while the caller works."""
-    with ThreadPoolExecutor(threads, "hogzoo-sampler") as pool:
-        coming = deque(pool.submit(make, number) for number in numbers[:threads])
-        for number in numbers[threads:]:
-            coming.append(pool.submit(make, number))
-            yield coming.popleft().result()
-        while coming:
-            yield coming.popleft().result()
 
 
 def _in_rounds(make: Callable[[int], T], numbers: range, threads: int, size: int) -> Iterator[T]:
