@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import hogzoo
+from tests.disk import folders
 from tests.distributed.machines import PORT, can_create, machines
 
 pytestmark = [
@@ -95,4 +96,24 @@ def test_a_job_that_loses_a_machine_resumes_and_learns_what_one_process_does(tmp
         assert (ours.loss, ours.val_loss) == pytest.approx((expected.loss, expected.val_loss), 1e-3)
     assert run.test_score == pytest.approx(alone.test_score)
     assert (run.model.log_t - alone.model.log_t).abs().mean() < alone.model.log_t.abs().mean() / 100
+    assert torch.allclose(run.predict(), alone.predict(), atol=1e-3)
+
+
+@pytest.mark.parametrize("model", ["hog-gcn", "cpgnn-mlp"])
+def test_machines_that_sort_one_folder_on_disk_learn_what_one_process_does(tmp_path, model):
+    folder, out = folders.write_dgl(tmp_path / "data", folders.graph()), tmp_path / "run"
+    command = f"-m hogzoo train --model {model} --on-disk --device cpu --epochs 3 --batch-size 32"
+    exact = "--fanout -1 --set dropout=0 --set input_dropout=0 --set hidden=16"
+    with machines(2) as both:
+        words = *command.split(), *exact.split(), "--data", folder, "--out", out
+        jobs = [machine.torchrun(*words, **PIPES) for machine in both]
+        outputs = [job.communicate(timeout=600) for job in jobs]
+        assert [job.returncode for job in jobs] == [0, 0], outputs
+    settings = {"dropout": 0, "input_dropout": 0, "hidden": 16, "epochs": 3, "batch_size": 32}
+    data = hogzoo.load(folder, on_disk=False)
+    alone, run = (
+        hogzoo.train(model, data, fanout=-1, device="cpu", **settings),
+        hogzoo.load_run(out),
+    )
+    assert run.data.on_disk
     assert torch.allclose(run.predict(), alone.predict(), atol=1e-3)
