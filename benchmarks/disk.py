@@ -97,6 +97,9 @@ def growth(folders: tuple[Path, Path], model: str) -> None:
     home, rows = cache_folder(), []
     home.mkdir(parents=True, exist_ok=True)
     for folder in (folders[0], *folders):  # the first turn only loads the kernels
+        with (folder / "edges.npy").open("rb") as file:  # so that both start in the page cache
+            while file.read(1 << 24):
+                pass
         with tempfile.TemporaryDirectory(dir=home) as cache:
             os.environ["HOGZOO_CACHE"], started = cache, perf_counter()
             trainer = _trainer(model, folder)

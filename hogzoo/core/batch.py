@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -32,6 +32,8 @@ class Edges:
     """Each edge's id in the whole relation; ``None`` if this is the whole relation."""
     types: Tensor | None = None
     """Each edge's type, if the relation has any. They stay on the CPU with the graph."""
+    is_sample: bool = False
+    """Whether a destination lacks some of its edges, so that gradients are only estimates."""
 
     def gather(self, table: Tensor) -> Tensor:
         """These edges' entries of a parameter with one for each edge; the gradient is sparse."""
@@ -39,7 +41,7 @@ class Edges:
 
     def to(self, device: torch.device) -> Edges:
         ids = None if self.ids is None else self.ids.to(device)
-        return Edges(self.graph, self.weight.to(device), ids, self.types)
+        return replace(self, weight=self.weight.to(device), ids=ids)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class Step:
 
     def dst(self, rows: Any) -> Any:
         """The destination nodes' part of a tensor with a row for each source node."""
-        return rows if rows.shape[0] == self.num_dst else rows[: self.num_dst]
+        return rows if rows.shape[0] <= self.num_dst else rows[: self.num_dst]
 
     def shared(self, name: str, compute: Callable[[], Any]) -> Any:
         """``compute()``, once for all the steps of a forward pass that have these same edges."""

@@ -1,12 +1,16 @@
-from typing import Annotated, ClassVar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from hogzoo.core import (
+    Batch,
     Count,
     Depth,
+    Edges,
     Head,
     Model,
     Needs,
@@ -22,6 +26,7 @@ from hogzoo.core import (
     register,
 )
 from hogzoo.graph import KHop
+from hogzoo.kernels import Features
 from hogzoo.nn import (
     MLP,
     HOGConv,
@@ -36,6 +41,16 @@ from hogzoo.nn.norms import softmax_rows
 
 # Keeps the loss finite for a training node that its own class's labels do not reach.
 LABEL_FLOOR = 1e-6
+# With fewer unscored rows than this, calling the MLP on parts of them saves little.
+THINNED_FROM = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class _Gathered(Edges):
+    values: Tensor = field(kw_only=True)
+
+    def gather(self, table: Tensor) -> Tensor:
+        return self.values
 
 
 @register("hog-gcn")
@@ -70,6 +85,10 @@ class HOGGCN(Model):
         pairs_per_node: Count = 32
         sampled_edge_share: Rate = 0.5
         pair_seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+        gradient_parts: Count = 16
+        """In a large sample, the MLP learns from the scored nodes and one part of the rest."""
+
+        when_not_stored: ClassVar = {"gradient_parts": 1}
 
     search_space: ClassVar[SearchSpace] = {
         "lr": Range(3e-3, 3e-2, log=True),
@@ -111,24 +130,62 @@ class HOGGCN(Model):
     def edge_parameters(self) -> dict[str, nn.Parameter]:
         return {"pairs": self.log_t}
 
+    def states(self, batch: Batch) -> Iterator[State]:
+        scored, parts = batch.steps[-1].num_dst, self.config.gradient_parts
+        is_large = parts > 1 and batch.inputs["x"].shape[0] - scored >= THINNED_FROM
+        if self.training and is_large and batch.steps[0]["pairs"].is_sample:
+            batch = Batch(batch.inputs | {"scored": scored}, self._with_topology(batch.steps))
+        return super().states(batch)
+
+    def _with_topology(self, steps: Sequence[Step]) -> list[Step]:
+        """T is read once for all the steps, because torch is slow to add sparse gradients."""
+        pairs: list[Any] = [step["pairs"] for step in steps]
+        every = replace(pairs[0], ids=torch.cat([each.ids for each in pairs])).gather(self.log_t)
+        parts = every.split([len(each.ids) for each in pairs])
+        return [
+            Step({"pairs": _Gathered(each.graph, each.weight, values=part)}, step.num_dst)
+            for step, each, part in zip(steps, pairs, parts, strict=True)
+        ]
+
+    def _attributes(self, x: Features, scored: int | None) -> tuple[Tensor, Tensor]:
+        """The MLP's logits and beliefs, or with ``scored`` only so many rows' logits.
+
+        The other rows are most of a sample, and each only weighs a few pairs. So the gradient of
+        one random part of them stands for all.
+        """
+        logits = self.mlp(x if scored is None else x[:scored])
+        if scored is None:
+            return logits, softmax_rows(logits)
+        count, others = self.config.gradient_parts, x.shape[0] - scored
+        drawn = int(torch.randint(count, ()))
+        first, last = (scored + others * part // count for part in (drawn, drawn + 1))
+        with torch.no_grad():
+            before, after = (
+                softmax_rows(self.mlp.with_one_mask(rows)) for rows in (x[scored:first], x[last:])
+            )
+        part = softmax_rows(self.mlp(x[first:last]))
+        amplified = part.detach().lerp(part, count)  # the same values
+        return logits, torch.cat([softmax_rows(logits), before, amplified, after])
+
     def encode(self, inputs: State) -> State:
         x = dropout(inputs["x"], self.config.input_dropout, self.training)
-        attribute_logits = self.mlp(x)
-        state = {"x": x, "B": softmax_rows(attribute_logits)}
+        attribute_logits, beliefs = self._attributes(x, inputs.get("scored"))
+        state = {"x": x, "B": beliefs}
         if self.training:
             labels = inputs["labels"]
             if self.config.hide_labels:
                 hidden = torch.rand(labels.shape, device=labels.device) < self.config.hide_labels
                 labels, state["hidden"] = labels.masked_fill(hidden, -1), hidden
-            one_hot = labels[:, None] == torch.arange(self.classes, device=labels.device)
-            state.update(Y=one_hot.to(attribute_logits.dtype), attribute_logits=attribute_logits)
+            labels, one_hot = labels[:, None], torch.zeros_like(beliefs)
+            one_hot.scatter_(1, labels.clamp(min=0), (labels >= 0).to(one_hot.dtype))
+            state.update(Y=one_hot, attribute_logits=attribute_logits)
         return state
 
     def _topology(self, step: Step) -> Tensor:
         return step.shared("T", lambda: step["pairs"].gather(self.log_t).exp())
 
-    def _homophily(self, step: Step, beliefs: Tensor) -> Tensor:
-        own = step.dst(beliefs) if self.config.alpha == 1 else self.config.alpha * step.dst(beliefs)
+    def _homophily(self, step: Step, beliefs: Tensor, own: Tensor) -> Tensor:
+        own = own if self.config.alpha == 1 else self.config.alpha * own
         attribute = edge_dot(step["pairs"].graph, beliefs, own).flatten()
         return attribute.add(self._topology(step), alpha=self.config.beta)
 
@@ -136,13 +193,14 @@ class HOGGCN(Model):
         config, graph, walks = self.config, step["pairs"].graph, step["pairs"].weight
         # Both the convolutions and the label propagation end at the last step.
         steps_left = max(config.layers, config.lp_steps) - index
-        after = {}
+        after = {"B": step.dst(state["B"])}
         if steps_left <= config.layers:
             layer, x = config.layers - steps_left, state["x"]
             if layer:
                 x = relu_dropout(x, config.dropout, self.training)
             shares = step.shared(
-                "rw(A * H)", lambda: normalise_rows(graph, self._homophily(step, state["B"]), walks)
+                "rw(A * H)",
+                lambda: normalise_rows(graph, self._homophily(step, state["B"], after["B"]), walks),
             )
             after["x"] = self.convs[layer].combine(graph, x, shares)
         if self.training and steps_left <= config.lp_steps:
@@ -172,5 +230,5 @@ class HOGGCN(Model):
             "A": step["pairs"].weight,
             "S": edge_dot(step["pairs"].graph, state["B"], step.dst(state["B"])).flatten(),
             "T": self._topology(step),
-            "H": self._homophily(step, state["B"]),
+            "H": self._homophily(step, state["B"], step.dst(state["B"])),
         }

@@ -1,6 +1,7 @@
 """Layers that treat each node alone. They take sparse features as well as tensors."""
 
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -67,3 +68,22 @@ class MLP(nn.Module):
         for layer in rest:
             out = layer(relu_dropout(out, self.dropout, self.training))
         return out
+
+    def with_one_mask(self, feat: Features) -> Tensor:
+        """``forward`` with one dropout mask for all rows, so that dropped units cost nothing."""
+        if not (self.training and self.dropout):
+            return self(feat)
+        kept, scale = None, 1.0
+        for layer in cast(list[Linear], self.layers):
+            weight: Tensor = layer.weight
+            bias: Tensor | None = layer.bias
+            if kept is not None:
+                weight = scale * weight.index_select(0, kept)
+                feat = relu_dropout(cast(Tensor, feat), 0.0, False)
+            if layer is not self.layers[-1]:
+                units = weight.shape[1]
+                count = max(round(units * (1 - self.dropout)), 1)
+                kept, scale = torch.randperm(units, device=weight.device)[:count], units / count
+                weight, bias = weight[:, kept], None if bias is None else bias[kept]
+            feat = linear(feat, weight, bias)
+        return cast(Tensor, feat)

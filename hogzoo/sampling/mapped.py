@@ -63,6 +63,7 @@ class MappedProblem(Problem):
             nodes, local = renumbered(nodes, ends, self.num_nodes, grow=True)
             arrays = indptr, local, weight * scale, ids, relation.types(slots)
             picked[name] = [None if each is None else torch.from_numpy(each) for each in arrays]
+            picked[name].append(bool((scale != 1).any()))
         edges = {
             name: Edges(to_dgl(CSR(indptr, local, len(nodes)), block=True), *values)
             for name, (indptr, local, *values) in picked.items()

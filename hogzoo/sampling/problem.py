@@ -120,5 +120,6 @@ class Problem:
             drawn = relation.weight.numpy().take(sample.ids, -1)
             weight = torch.from_numpy(drawn * sample.scale.numpy())
             types = None if relation.types is None else relation.types.index_select(0, sample.ids)
-            edges[name] = Edges(to_dgl(sample.csr, block=block), weight, sample.ids, types)
+            graph, is_sample = to_dgl(sample.csr, block=block), (sample.scale.numpy() != 1).any()
+            edges[name] = Edges(graph, weight, sample.ids, types, bool(is_sample))
         return Step(edges, num_dst)

@@ -16,7 +16,8 @@ def seed():
 
 
 @pytest.mark.parametrize(
-    "shape", [(7, 3, 2), (1001, 70, 130), (3001, 200, 18), (131, 1100, 65), (9000, 7, 77)]
+    "shape",
+    [(7, 3, 2), (1001, 70, 130), (3001, 200, 18), (131, 1100, 65), (9000, 7, 77), (701, 21, 530)],
 )
 @pytest.mark.parametrize("bias_for_each_row", [False, True])
 def test_linear(shape, bias_for_each_row):

@@ -1,5 +1,7 @@
 """HOG-GCN against the paper's equations, written densely in float64."""
 
+import dgl
+import numpy as np
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
@@ -7,8 +9,9 @@ from torch.nn.functional import cross_entropy, one_hot
 
 import hogzoo
 from hogzoo.graph import k_hop_graph
+from hogzoo.models import hog_gcn
 from hogzoo.models.hog_gcn import LABEL_FLOOR
-from hogzoo.nn import HOGConv, use_backend
+from hogzoo.nn import MLP, HOGConv, use_backend
 from hogzoo.sampling import Scored
 from hogzoo.training.objective import Objective
 from tests.graphs import (
@@ -135,3 +138,38 @@ def test_h_is_higher_between_held_out_nodes_of_one_class():
         labels[src] == labels[dst],
     )
     assert roc_auc_score(alike[held_out], pairs.edata["H"][held_out]) > 0.75
+
+
+@pytest.mark.parametrize("width", [8, 200])  # the wide features are sparse
+@pytest.mark.parametrize("fanout", [3, -1])
+def test_the_parts_gradients_average_to_that_of_the_whole_sample(monkeypatch, fanout, width):
+    monkeypatch.setattr(hog_gcn, "THINNED_FROM", 1)
+    graph = labelled(dgl.rand_graph(200, 600))
+    graph.ndata["feat"] = torch.randn(200, width) * (torch.rand(200, width) < 8 / width)
+    trainer = trainer_for("hog-gcn", graph, batch_size=8, **SMALL)
+    model, nodes = trainer.model.train(), trainer.targets.train[:8]
+    batch = trainer.problem.around(nodes, [fanout] * 2, np.random.default_rng(0))
+
+    def loss_and_gradients(parts, drawn):
+        model.config = model.config.model_copy(update={"gradient_parts": parts})
+        monkeypatch.setattr(torch, "randint", lambda *_: drawn)
+        loss = Objective(model, trainer.targets.task)(Scored(batch, nodes), trainer.labels[nodes])
+        gradients = torch.autograd.grad(loss, list(model.parameters()))
+        return torch.cat([loss[None], *(each.to_dense().flatten() for each in gradients)])
+
+    whole = loss_and_gradients(1, 0)
+    each = torch.stack([loss_and_gradients(4, drawn) for drawn in range(4)])
+    torch.testing.assert_close(each.mean(0), whole, rtol=1e-4, atol=1e-7)
+    assert each[0].equal(whole) == (fanout == -1)
+
+
+@pytest.mark.parametrize("layers", [1, 2, 3])
+def test_one_mask_is_dropout_of_the_same_units_in_every_row(monkeypatch, layers):
+    mlp, x, order = MLP(5, 8, 3, layers, 0.25), torch.randn(20, 5), torch.randperm(8)
+    monkeypatch.setattr(torch, "randperm", lambda *_, **__: order)
+    expected, mask = x, torch.ones(8).index_fill(0, order[6:], 0) / 0.75
+    for layer in mlp.layers:
+        out = expected @ layer.weight + layer.bias
+        expected = out if layer is mlp.layers[-1] else out.relu() * mask
+    assert_close(mlp.with_one_mask(x), expected)
+    assert mlp.eval().with_one_mask(x).equal(mlp(x))

@@ -104,22 +104,26 @@ def _project_kernel() -> Kernel:
             zero, short, four = zeros(hidden, LANES), zeros(hidden, _REGISTER), zeros(hidden, 4)
             rows = scratch[chunk]
             low, high = share(len(hidden), chunk, chunks)
-            # Two rows by four outputs share their loads, and the additions across lanes.
-            for first in range(low, high, 2):
-                second = min(first + 1, high - 1)
-                for column in range(0, width, LANES):
-                    store(rows, 0, column, LANES, _active(hidden, first, column, seed, threshold))
-                    store(rows, 1, column, LANES, _active(hidden, second, column, seed, threshold))
+            # The weights of four outputs stay in cache for a run of rows.
+            for top in range(low, high, _RUN):
+                count = min(_RUN, high - top)
+                for row in range(count):
+                    for column in range(0, width, LANES):
+                        tile = _active(hidden, top + row, column, seed, threshold)
+                        store(rows, row, column, LANES, tile)
                 for group in range(groups):
-                    upper, lower = zero, zero
-                    for step in range(-(-width // _REGISTER)):
-                        factors = load(weight, step * groups + group, 0, LANES, zero)
-                        above = load(rows, 0, step * _REGISTER, _REGISTER, short)
-                        below = load(rows, 1, step * _REGISTER, _REGISTER, short)
-                        upper = fma(repeat(above, zero), factors, upper)
-                        lower = fma(repeat(below, zero), factors, lower)
-                    store(out, first, 4 * group, outputs - 4 * group, fold(upper, four))
-                    store(out, second, 4 * group, outputs - 4 * group, fold(lower, four))
+                    at, left = 4 * group, outputs - 4 * group
+                    # Two rows share their loads, and four outputs the additions across lanes.
+                    for first in range(0, count, 2):
+                        second, upper, lower = min(first + 1, count - 1), zero, zero
+                        for step in range(-(-width // _REGISTER)):
+                            factors = load(weight, step * groups + group, 0, LANES, zero)
+                            above = load(rows, first, step * _REGISTER, _REGISTER, short)
+                            below = load(rows, second, step * _REGISTER, _REGISTER, short)
+                            upper = fma(repeat(above, zero), factors, upper)
+                            lower = fma(repeat(below, zero), factors, lower)
+                        store(out, top + first, at, left, fold(upper, four))
+                        store(out, top + second, at, left, fold(lower, four))
 
     signature = f"void({_MATRIX}, f4[:, ::1], {_MATRIX}, f4[:, :, ::1], i8, i8)"
     return compile_parallel(project, signature)
