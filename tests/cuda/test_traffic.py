@@ -57,6 +57,14 @@ def test_a_step_makes_one_overlapped_copy_and_never_waits(model):
     assert max(step[BYTES_COPIED] for step in steps) < 16 * FEATURES * 4  # so no features
 
 
+def test_so_does_a_large_step_of_hog_gcn(monkeypatch):
+    monkeypatch.setattr("hogzoo.models.hog_gcn.THINNED_FROM", 1)
+    with pretend_gpu() as counts:
+        steps = each_step(trainer_on("cuda", "hog-gcn", dropout=0.5), counts)
+    assert {traffic(step) for step in steps} == {(1, 0, 0)}
+    assert all(step["aten::lerp.Scalar"] for step in steps)  # which scales the part's gradient
+
+
 def test_features_that_do_not_fit_come_in_the_same_copy(full_gpu):
     with pretend_gpu() as counts:
         steps = each_step(trainer_on("cuda", "hog-gcn"), counts)
