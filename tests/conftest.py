@@ -16,6 +16,11 @@ def private_cache_and_no_downloads(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def same_weights_whatever_ran_before():
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("HOGZOO_DATA")
