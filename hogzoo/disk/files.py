@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from tqdm import tqdm
 
 from hogzoo.cache import cache_folder
+from hogzoo.core.bars import Bar
 from hogzoo.errors import DataError
 
 LARGEST_IN_MEMORY = 1 << 26
@@ -34,10 +34,10 @@ def stamp(path: Path) -> list[int]:
     return [found.st_size, found.st_mtime_ns, found.st_ctime_ns]
 
 
-def bar(title: str, total: int, unit: str) -> tqdm:
+def bar(title: str, total: int, unit: str) -> Bar:
     """Shown only for work that takes a while."""
     pause = 0.1 if sys.stderr.isatty() else 10
-    return tqdm(desc=title, total=total, unit=unit, unit_scale=True, delay=1, mininterval=pause)
+    return Bar(desc=title, total=total, unit=unit, unit_scale=True, delay=1, mininterval=pause)
 
 
 @contextmanager

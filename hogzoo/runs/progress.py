@@ -3,10 +3,10 @@
 import sys
 from functools import partial
 
-from tqdm import tqdm
+from hogzoo.core.bars import Bar
 
 
-class _Lines(tqdm):
+class _Lines(Bar):
     """A bar for a log file: whole lines, where a terminal's is drawn over with carriage returns."""
 
     def display(self, msg: str | None = None, pos: int | None = None) -> None:
@@ -26,10 +26,10 @@ class Progress:
         """Show a line, once."""
         if self.shown and message not in self._said:
             self._said.add(message)
-            tqdm.write(message, sys.stderr)
+            Bar.write(message, sys.stderr)
 
-    def bar(self, title: str, epochs: int, batches_per_epoch: int) -> tqdm:
-        kind = tqdm if sys.stderr.isatty() else partial(_Lines, mininterval=10, delay=10)
+    def bar(self, title: str, epochs: int, batches_per_epoch: int) -> Bar:
+        kind = Bar if sys.stderr.isatty() else partial(_Lines, mininterval=10, delay=10)
         return kind(
             desc=title,
             total=epochs * batches_per_epoch,

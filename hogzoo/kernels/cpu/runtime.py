@@ -7,7 +7,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
@@ -81,6 +81,8 @@ def _use_threads(threads: int) -> None:
     torch_threads = torch.get_num_threads()
     numba.set_num_threads(threads)
     torch.set_num_threads(torch_threads)
+    # It guarded only that start. From Python 3.14, a killed process would leave it behind.
+    numba.np.ufunc.parallel._backend_init_process_lock = nullcontext()
     _this_thread.threads = threads
 
 
