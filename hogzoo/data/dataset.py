@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib.resources import files
 from math import isnan
 from pathlib import Path
+from runpy import run_path
 from typing import TYPE_CHECKING, Any
 
 import dgl
@@ -322,6 +324,6 @@ class Dataset:
 
 @cache
 def _ogb_evaluator(name: str) -> Any:
-    from ogb.nodeproppred import Evaluator
-
-    return Evaluator(name)
+    # By its file: the package imports any PyG, which is slow, and fails beside some torches.
+    source = files("ogb").joinpath("nodeproppred").joinpath("evaluate.py")
+    return run_path(str(source))["Evaluator"](name)

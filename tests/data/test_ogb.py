@@ -1,7 +1,9 @@
 import gzip
 import os
 import shutil
+import sys
 from dataclasses import replace
+from importlib.resources import files
 
 import dgl
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 import torch
 
 from hogzoo.data import UNLABELLED, load, ogb_folder, ogb_named, storage
+from hogzoo.data.dataset import _ogb_evaluator
 from hogzoo.errors import DataError
 
 EDGES = np.array([[0, 1], [2, 1], [7, 3]])
@@ -103,13 +106,15 @@ def test_the_binary_layout_with_a_saved_split(tmp_path):
 
 
 def test_scores_come_from_ogbs_evaluator_and_equal_ours(folder, monkeypatch):
-    from ogb.nodeproppred import Evaluator
-
+    monkeypatch.setitem(sys.modules, "ogb.nodeproppred", None)  # as if a PyG there were broken
+    _ogb_evaluator.cache_clear()
     data = load(folder)
     outputs, nodes = torch.eye(3)[[0, 1, 0]], data.splits[0].val
     ours = replace(data, ogb_evaluator=None).score(outputs, nodes)
     assert data.score(outputs, nodes) == ours == 2 / 3
-    monkeypatch.setattr(Evaluator, "eval", lambda *_: {"acc": 0.125})
+    evaluator = type(_ogb_evaluator(data.ogb_evaluator))
+    assert evaluator.eval.__code__.co_filename.startswith(str(files("ogb")))
+    monkeypatch.setattr(evaluator, "eval", lambda *_: {"acc": 0.125})
     assert data.score(outputs, nodes) == 0.125
 
 
